@@ -1,0 +1,223 @@
+"""Finds the files under the paths that a user gives, zip members included, and reads their bytes."""
+
+import hashlib
+import os
+import stat
+import zipfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from domain_cbir.errors import CbirError, UnusableFile
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+MAX_FILE_BYTES = 2 << 30
+MAX_ZIP_MEMBERS = 500_000
+HEAD_BYTES = 256
+ZIP_SIGNATURE = b"PK\x03\x04"
+_CLUTTER = {"__macosx", "thumbs.db", ".ds_store", "desktop.ini", "@eadir", "$recycle.bin", ".trashes", ".git"}
+_MEMBERS_OF_DOCUMENTS = {"[Content_Types].xml", "mimetype", "META-INF/MANIFEST.MF"}
+
+
+class Unreadable(UnusableFile):
+    """The system would not hand over the bytes. It may next time, so this is never remembered."""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file, or the `member` of a zip file. `stamp` changes whenever the content may have."""
+
+    file: str
+    member: str | None = None
+    stamp: str = ""
+
+    @property
+    def path(self) -> str:
+        """The name that users see: a member is written as if its zip were a folder."""
+        return self.file if self.member is None else f"{self.file}{os.sep}{self.member}"
+
+    def head(self) -> bytes:
+        with self._open() as stream:
+            return stream.read(HEAD_BYTES)
+
+    def read(self) -> bytes:
+        with self._open(MAX_FILE_BYTES) as stream:
+            return stream.read()
+
+    def digest(self) -> str:
+        with self._open(MAX_FILE_BYTES) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+
+    def exists(self) -> bool:
+        try:
+            return os.path.isfile(self.file) if self.member is None else bool(self._entry())
+        except (OSError, KeyError, zipfile.BadZipFile):
+            return False
+
+    def _entry(self) -> zipfile.ZipInfo:
+        return _archive(self.file).getinfo(self.member or "")
+
+    @contextmanager
+    def _open(self, limit: int | None = None) -> Iterator[IO[bytes]]:
+        try:
+            size = os.path.getsize(self.file) if self.member is None else self._entry().file_size
+            if limit and size > limit:
+                raise UnusableFile(f"larger than the limit of {limit >> 30} GiB for one file; split it")
+            if self.member is not None and self._entry().flag_bits & 1:
+                raise UnusableFile("in a zip with a password; unpack it, then index the folder")
+            with (
+                open(self.file, "rb")
+                if self.member is None
+                else _archive(self.file).open(self.member) as stream
+            ):
+                yield stream
+        except UnusableFile:
+            raise
+        except OSError as error:
+            raise Unreadable(_cannot_read(error)) from error
+        except Exception as error:  # each compression method has errors of its own
+            raise UnusableFile("cannot be unpacked from its zip; unpack it with another tool") from error
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def resolve_roots(paths: Paths) -> list[str]:
+    """Absolute forms of the user's paths, all of which must exist."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not given:
+        raise CbirError("No path was given. Name at least one file or folder.")
+    roots = [canonical(path) for path in given]
+    for path, root in zip(given, roots, strict=True):
+        if not os.fspath(path) or not (os.path.exists(root) or _member_at(root)):
+            raise CbirError(f"{path} does not exist. Check the spelling, and that its drive is connected.")
+    return list(dict.fromkeys(roots))
+
+
+def canonical(path: str | os.PathLike[str]) -> str:
+    """Resolve links to folders but not to files, whose own name and folder may carry their label."""
+    absolute = Path(os.path.expanduser(path)).absolute()
+    if os.path.isdir(absolute):
+        return os.path.realpath(absolute)
+    return os.path.join(os.path.realpath(absolute.parent), absolute.name)
+
+
+def is_under(path: str, root: str) -> bool:
+    return path == root or path.startswith(root.rstrip(os.sep) + os.sep)
+
+
+def volume_of(folder: str) -> str:
+    """The mount point that holds `folder`. While it is not mounted, its files are away, not deleted."""
+    path = Path(os.path.realpath(folder))
+    return str(next(parent for parent in (path, *path.parents) if os.path.ismount(parent)))
+
+
+@dataclass
+class Walk:
+    """Iterates over the sources under `roots`, and notes in `problems` each place that it cannot enter.
+
+    A file for which `is_plain` holds is known not to be a zip, and is not opened to find out.
+    """
+
+    roots: list[str]
+    ignored: Callable[[str], bool] = lambda path: False
+    is_plain: Callable[[Source], bool] = lambda source: False
+    problems: dict[str, str] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Source]:
+        # Links go last, so that a folder is listed under its real name whenever that is under a root.
+        pending, visited = deque(self.roots), set[str]()
+        while pending:
+            path = pending.popleft()
+            place = os.path.realpath(path) if os.path.isdir(path) else path
+            if place in visited or self.ignored(path):
+                continue
+            visited.add(place)
+            try:
+                if os.path.isdir(path):
+                    self._enter(path, pending)
+                else:
+                    yield from self._sources_at(path)
+            except OSError as error:
+                self.problems[path] = _cannot_read(error)
+            except UnusableFile as error:
+                self.problems[path] = str(error)
+
+    def _enter(self, folder: str, pending: deque[str]) -> None:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry for entry in listing if not _is_clutter(entry.name)), key=os.fspath)
+        if not entries and folder in self.roots:
+            raise UnusableFile("an empty folder; if it is a drive, connect it")
+        pending.extendleft(entry.path for entry in reversed(entries) if not entry.is_symlink())
+        pending.extend(entry.path for entry in entries if entry.is_symlink())
+
+    def _sources_at(self, path: str) -> Iterator[Source]:
+        if path in self.roots and (member := _member_at(path)):
+            yield member
+            return
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise UnusableFile("not a regular file")
+        source = Source(path, None, _stamp(status))
+        if self.is_plain(source) or not _starts_like_zip(source):
+            yield source
+        else:
+            yield from _members(source)
+
+
+def _starts_like_zip(source: Source) -> bool:
+    return source.head().startswith(ZIP_SIGNATURE)
+
+
+def _members(source: Source) -> list[Source]:
+    try:
+        archive = _archive(source.file)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise UnusableFile("a damaged or truncated zip; copy it again from its source") from error
+    if len(archive.filelist) > MAX_ZIP_MEMBERS:
+        raise UnusableFile(f"a zip of more than {MAX_ZIP_MEMBERS:,} files; unpack it, then index the folder")
+    if _MEMBERS_OF_DOCUMENTS & archive.NameToInfo.keys():
+        return [source]  # a spreadsheet or a program, which is a zip only underneath
+    members = [
+        Source(source.file, name, f"{entry.file_size}:{entry.CRC}")
+        for name, entry in sorted(archive.NameToInfo.items())
+        if not entry.is_dir() and not any(map(_is_clutter, PurePosixPath(name).parts))
+    ]
+    return members or [source]
+
+
+def _member_at(path: str) -> Source | None:
+    """The zip member that `path` names, so that a path from a result can be given as a query."""
+    for parent in Path(path).parents:
+        if os.path.isfile(parent):
+            member = Source(str(parent), Path(path).relative_to(parent).as_posix())
+            return member if member.exists() else None
+    return None
+
+
+def _archive(file: str) -> zipfile.ZipFile:
+    return _open_archive(file, _stamp(os.stat(file)))
+
+
+@lru_cache(maxsize=2)  # opening it for each member would read the zip's whole directory each time
+def _open_archive(file: str, stamp: str) -> zipfile.ZipFile:
+    return zipfile.ZipFile(file)
+
+
+def _stamp(status: os.stat_result) -> str:
+    # The change time catches an edit or a swap that keeps the size and restores the modification time.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith("._") or name.lower() in _CLUTTER
+
+
+def _cannot_read(error: OSError) -> str:
+    return f"cannot be read ({error.strerror or error}); check its permissions and its drive"
