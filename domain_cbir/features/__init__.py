@@ -1,0 +1,1 @@
+"""Pure functions from a picture to a vector, their names, and the profiles that combine them."""

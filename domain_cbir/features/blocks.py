@@ -1,0 +1,77 @@
+"""A colour histogram for each block of a photo, as (blocks, bins) uint16 in row order.
+
+A whole block's histogram sums to `FULL_BLOCK`. A partial one at the edge sums to its share of that, so it
+counts by its area. Transparent pixels are left out, and a block with no others takes the photo's histogram.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from domain_cbir.features.colour import hsv_bins
+from domain_cbir.features.picture import BLOCK_FRAME
+
+FULL_BLOCK = 16384
+
+
+def lab_blocks(
+    rgb: np.ndarray,
+    visible: np.ndarray | None = None,
+    *,
+    block_size: int = 64,
+    lightness: Sequence[float] = (25, 50, 75, 100),
+    redness: Sequence[float] = (-8, 8),
+    yellowness: Sequence[float] = tuple(range(-4, 27, 2)),
+) -> np.ndarray:
+    """CIELAB histograms over cotton's colours. Each axis takes its bins' centres, L* slowest.
+
+    A pixel is shared linearly among the bins around it. A shift far smaller than a bin therefore still
+    moves the histogram in proportion, wherever the rig's exposure puts the lint among the centres.
+    """
+    from domain_cbir.features.soft_binning import soft_tally  # loads Numba
+
+    lab = cv2.cvtColor(rgb.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    axes = [np.array(centres, np.float32) for centres in (lightness, redness, yellowness)]
+    rows, columns = _sampled(rgb)
+    counted = np.ones(rgb.shape[:2], bool) if visible is None else np.ascontiguousarray(visible)
+    return _normalised(soft_tally(lab, counted, rows, columns, block_size, *axes), block_size)
+
+
+def hsv_blocks(
+    rgb: np.ndarray,
+    visible: np.ndarray | None = None,
+    *,
+    block_size: int = 64,
+    hue: Sequence[float] = (1,) * 8,
+    saturation: Sequence[float] = (1,) * 4,
+    value: Sequence[float] = (1,) * 4,
+) -> np.ndarray:
+    """HSV histograms, with the bins of `hsv_histogram`."""
+    grid = np.ix_(*_sampled(rgb))
+    count, across = len(hue) * len(saturation) * len(value), blocks_across(block_size)
+    line = np.arange(BLOCK_FRAME) // block_size
+    cells = (line[:, None] * across + line) * count + hsv_bins(rgb, hue, saturation, value)[grid]
+    counted = cells.ravel() if visible is None else cells[visible[grid]]
+    return _normalised(np.bincount(counted, minlength=across**2 * count).reshape(-1, count), block_size)
+
+
+def blocks_across(block_size: int) -> int:
+    return -(-BLOCK_FRAME // block_size)
+
+
+def block_edges(block_size: int) -> np.ndarray:
+    """Where blocks begin and end along either side of the photo, in 0..1."""
+    return np.minimum(np.arange(blocks_across(block_size) + 1) * block_size / BLOCK_FRAME, 1)
+
+
+def _sampled(rgb: np.ndarray) -> list[np.ndarray]:
+    """The photo's row and column under each of the frame's. Blending would invent colours."""
+    return [(2 * np.arange(BLOCK_FRAME) + 1) * size // (2 * BLOCK_FRAME) for size in rgb.shape[:2]]
+
+
+def _normalised(tally: np.ndarray, block_size: int) -> np.ndarray:
+    tally[~tally.any(axis=1)] = tally.sum(axis=0)
+    sides = np.diff(block_edges(block_size)) * BLOCK_FRAME / block_size
+    totals = FULL_BLOCK * np.outer(sides, sides).reshape(-1, 1)
+    return np.rint(tally * (totals / np.maximum(tally.sum(axis=1, keepdims=True), 1e-9))).astype(np.uint16)

@@ -1,0 +1,84 @@
+"""Colour features. `pixels` is (count, 3) and `rgb` is (rows, columns, 3), both uint8 sRGB."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from domain_cbir.features.counting import entropy_bits, pair_counts, shares
+
+
+def hsv_histogram(
+    pixels: np.ndarray,
+    *,
+    hue: Sequence[float] = (1,) * 8,
+    saturation: Sequence[float] = (1,) * 4,
+    value: Sequence[float] = (1,) * 4,
+) -> np.ndarray:
+    """Share of pixels in each HSV bin, hue slowest. Each channel takes its bins' relative widths."""
+    bins = hsv_bins(pixels[None], hue, saturation, value)
+    return shares(bins, len(hue) * len(saturation) * len(value))
+
+
+def hsv_bins(
+    rgb: np.ndarray, hue: Sequence[float], saturation: Sequence[float], value: Sequence[float]
+) -> np.ndarray:
+    """The joint bin of every pixel. A channel whose widths are all zero gets equal bins."""
+    hsv = cv2.cvtColor(rgb.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+    bins = np.zeros(rgb.shape[:2], np.intp)
+    for channel, widths in zip(
+        np.moveaxis(hsv, -1, 0) / [[[360]], [[1]], [[1]]], (hue, saturation, value), strict=True
+    ):
+        ends = np.cumsum(widths if any(widths) else [1] * len(widths))
+        # 8-bit colours often lie exactly on an edge; the margin keeps rounding from choosing their side.
+        edges = ends[:-1] / ends[-1] - 2e-6
+        bins = bins * len(widths) + np.searchsorted(edges, channel, side="right")
+    return bins
+
+
+def rgb_histogram(pixels: np.ndarray, *, levels: int = 4) -> np.ndarray:
+    """Share of pixels in each of `levels`³ equal RGB bins, red slowest."""
+    return shares(_rgb_bins(pixels, levels), levels**3)
+
+
+def correlogram(rgb: np.ndarray, visible: np.ndarray | None = None, *, offset: int = 1) -> np.ndarray:
+    """Autocorrelogram: for each of 64 colours, the chance that a pixel `offset` away has it too.
+
+    The eight compass directions count. An absent colour gives 0.
+    """
+    hidden = 64
+    colours = _rgb_bins(rgb, 4) if visible is None else np.where(visible, _rgb_bins(rgb, 4), hidden)
+    pairs = np.zeros((hidden + 1, hidden + 1))
+    for down, right in ((0, offset), (offset, offset), (offset, 0), (offset, -offset)):
+        pairs += pair_counts(colours, hidden + 1, down, right)
+    pairs = pairs[:hidden, :hidden]
+    return pairs.diagonal() / np.maximum(pairs.sum(axis=1), 1)
+
+
+def colour_moments(pixels: np.ndarray) -> np.ndarray:
+    """Means, then standard deviations, of R, G and B in 0..1."""
+    return np.concatenate(cv2.meanStdDev(pixels[None])).ravel() / 255
+
+
+def block_truncation_entropies(rgb: np.ndarray, *, side: int = 4) -> np.ndarray:
+    """Entropy in bits of the blocks' upper means for R, G and B, then of their lower means.
+
+    The upper mean is over the pixels at or above their block's mean. A flat block's lower mean equals it.
+    Partial blocks are completed by repeating the edge.
+    """
+    rows, columns = rgb.shape[:2]
+    padded = np.pad(rgb, ((0, -rows % side), (0, -columns % side), (0, 0)), mode="edge")
+    tiles = padded.reshape(-1, side, padded.shape[1] // side, side, 3)
+    blocks = tiles.transpose(1, 3, 4, 0, 2).reshape(side * side, 3, -1).astype(np.int32)
+    total = blocks.sum(axis=0)
+    above = blocks * len(blocks) >= total
+    upper_total, upper_count = (blocks * above).sum(axis=0), above.sum(axis=0)
+    upper = upper_total // upper_count
+    lower_count = len(blocks) - upper_count
+    lower = np.where(lower_count > 0, (total - upper_total) // np.maximum(lower_count, 1), upper)
+    return np.array([entropy_bits(shares(means, 256)) for means in (*upper, *lower)])
+
+
+def _rgb_bins(colours: np.ndarray, levels: int) -> np.ndarray:
+    red, green, blue = np.moveaxis(colours.astype(np.int32) * levels >> 8, -1, 0)
+    return (red * levels + green) * levels + blue

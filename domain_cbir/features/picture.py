@@ -1,0 +1,63 @@
+"""One frame, and the views of it that features share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from domain_cbir.features import gabor
+
+# Whole-picture features see no more than this, so that their cost and scale do not follow the camera.
+WORKING_SIDE = 256
+# Blocks are measured on a square of this many pixels, stretched over the photo whatever its size.
+BLOCK_FRAME = 1400
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An sRGB frame: `rgb` is (rows, columns, 3) uint8, and `visible` is False under transparency."""
+
+    rgb: np.ndarray
+    visible: np.ndarray | None = None
+
+    def resized(self, longest_side: int) -> "Picture":
+        """The same picture and aspect ratio, enlarged or reduced to `longest_side`."""
+        rows, columns = self.rgb.shape[:2]
+        factor = longest_side / max(rows, columns)
+        if factor == 1:
+            return self
+        size = max(1, round(columns * factor)), max(1, round(rows * factor))
+        rgb = cv2.resize(self.rgb, size, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_LINEAR)
+        if self.visible is None:
+            return Picture(rgb)
+        share = cv2.resize(self.visible.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+        return Picture(rgb, share >= share.max() / 2)
+
+    def at_most(self, longest_side: int) -> "Picture":
+        return self.resized(longest_side) if max(self.rgb.shape[:2]) > longest_side else self
+
+    @cached_property
+    def working(self) -> "Picture":
+        small = self.at_most(WORKING_SIDE)
+        return Picture(small.rgb, small.visible)  # never `self`: a cycle would keep every view alive
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        """The visible colours, (count, 3) uint8."""
+        small = self.working
+        return small.rgb.reshape(-1, 3) if small.visible is None else small.rgb[small.visible]
+
+    @cached_property
+    def grey_levels(self) -> np.ndarray:
+        """Luma as uint8."""
+        return cv2.cvtColor(self.working.rgb, cv2.COLOR_RGB2GRAY)
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        """Luma as float32 in 0..1."""
+        return self.grey_levels.astype(np.float32) / 255
+
+    @cached_property
+    def gabor_magnitudes(self) -> np.ndarray:
+        return gabor.magnitudes(self.grey)

@@ -1,0 +1,181 @@
+"""A profile says which features a ranking uses: each with its settings, distance and weight.
+
+Users write one as comma-separated terms, each `name[:setting=value]...`, with `/` between a list's numbers.
+"""
+
+import difflib
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from domain_cbir.errors import CbirError
+from domain_cbir.features.catalogue import FEATURES, PRESETS, Feature
+from domain_cbir.features.picture import Picture
+
+DISTANCES = ("manhattan", "euclidean", "root", "chi_square", "relative")
+MAX_BINS = 1024
+_WHOLE_NUMBERS = {
+    "block_size": (8, 256),
+    "levels": (2, 10),
+    "offset": (1, 32),
+    "radius": (1, 32),
+    "side": (2, 32),
+    "cells": (1, 16),
+    "orientations": (2, 36),
+}
+_BIN_WIDTHS = ("hue", "saturation", "value")
+_BIN_CENTRES = ("lightness", "redness", "yellowness")
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    settings: tuple[tuple[str, Any], ...]  # only those that differ from the feature's defaults
+    distance: str
+    weight: float = 1.0
+
+    @property
+    def feature(self) -> Feature:
+        return FEATURES[self.name]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.feature.defaults | dict(self.settings)
+
+    @property
+    def key(self) -> str:
+        """Names the stored values. Terms that differ only in distance or weight share them."""
+        return f"{self.name}@{self.feature.version}{_spelled(self.settings)}"
+
+    @property
+    def title(self) -> str:
+        """The term as typed, less its weight."""
+        own = [] if self.distance == self.feature.distance else [("distance", self.distance)]
+        return self.name + _spelled([*self.settings, *own])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype("<u2" if self.distance == "blocks" else "<f4")
+
+    def extract(self, picture: Picture) -> np.ndarray:
+        values = self.feature.function(*self.feature.view(picture), **dict(self.settings))
+        return values.astype(self.dtype).ravel()
+
+    def __str__(self) -> str:
+        return self.title + _spelled([] if self.weight == 1 else [("weight", self.weight)])
+
+
+@dataclass(frozen=True)
+class Profile:
+    terms: tuple[Term, ...]
+
+    @classmethod
+    def parse(
+        cls, text: str | Iterable[str], *, default: str = "", block_size: int | None = None
+    ) -> "Profile":
+        """Read feature names, preset names and `default`. A term given twice keeps its last weight."""
+        terms = list(_terms(text if isinstance(text, str) else ",".join(text), default))
+        if block_size is not None:
+            if not any("block_size" in term.options for term in terms):
+                raise CbirError(
+                    "A block size needs a block feature. Add lab_blocks or hsv_blocks to the features."
+                )
+            resize = f":block_size={block_size}"
+            terms = [_term(f"{term}{resize}") if "block_size" in term.options else term for term in terms]
+        if not any(term.weight for term in terms):
+            raise CbirError("No feature with a weight was named. Try: --features default")
+        return cls(tuple({term.title: term for term in terms}.values()))
+
+    @property
+    def extractors(self) -> dict[str, Term]:
+        return {term.key: term for term in self.terms}
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.terms))
+
+
+def _terms(text: str, default: str) -> Iterator[Term]:
+    for token in filter(None, "".join(text.lower().split()).split(",")):
+        if token == "default" or token in PRESETS:
+            yield from _terms(PRESETS.get(token, default), "")
+        else:
+            yield _term(token)
+
+
+def _term(token: str) -> Term:
+    name, *assignments = token.split(":")
+    if name not in FEATURES:
+        known = ["default", *PRESETS, *FEATURES]
+        close = difflib.get_close_matches(name, [other for other in known if other != name], n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise CbirError(f"There is no feature {name!r}.{hint} The names are: {', '.join(known)}.")
+    feature = FEATURES[name]
+    term, settings = Term(name, (), feature.distance), {}
+    for setting, _, text in (assignment.partition("=") for assignment in assignments):
+        try:
+            if setting == "distance":
+                term = replace(term, distance=_distance(feature, text))
+            elif setting == "weight":
+                term = replace(term, weight=_weight(text))
+            elif setting in feature.defaults:
+                settings[setting] = _setting(setting, text)
+            else:
+                raise ValueError(f"its settings are {', '.join([*feature.defaults, 'distance', 'weight'])}")
+        except ValueError as error:
+            raise CbirError(f"The feature {name} cannot take {setting}={text}: {error}.") from error
+    changed = sorted(pair for pair in settings.items() if pair[1] != feature.defaults[pair[0]])
+    term = replace(term, settings=tuple(changed))
+    if math.prod(len(axis) for axis in term.options.values() if isinstance(axis, tuple)) > MAX_BINS:
+        raise CbirError(f"The feature {name} would have more than {MAX_BINS} bins. Give it fewer.")
+    return term
+
+
+def _distance(feature: Feature, text: str) -> str:
+    allowed = ("blocks",) if feature.distance == "blocks" else DISTANCES
+    if text not in allowed:
+        raise ValueError(f"choose from {', '.join(allowed)}")
+    return text
+
+
+def _weight(text: str) -> float:
+    weights = _numbers(text)
+    if len(weights) > 1 or weights[0] < 0:
+        raise ValueError("give one number, zero or more")
+    return weights[0]
+
+
+def _setting(name: str, text: str) -> int | tuple[float, ...]:
+    if name in _WHOLE_NUMBERS:
+        low, high = _WHOLE_NUMBERS[name]
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise ValueError(f"give a whole number from {low} to {high}")
+        return int(text)
+    numbers = _numbers(text)
+    if name in _BIN_WIDTHS and min(numbers) < 0:
+        raise ValueError("give each bin's width, zero or more, such as 1/2/1")
+    if name in _BIN_CENTRES and (len(numbers) < 2 or any(b - a < 1e-3 for a, b in pairwise(numbers))):
+        raise ValueError("give two or more rising bin centres, such as 40/70/100")
+    if name.endswith("_angles") and len(numbers) != 2:
+        raise ValueError("give two angles in radians, such as 1.36/-0.78")
+    return numbers
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, text.split("/")))
+    except ValueError:
+        numbers = (math.nan,)
+    if not all(abs(number) < 1e9 for number in numbers):
+        raise ValueError("give ordinary numbers, with / between them")
+    return numbers
+
+
+def _spelled(settings: Iterable[tuple[str, Any]]) -> str:
+    def spell(value: Any) -> str:
+        return "/".join(map(spell, value)) if isinstance(value, tuple) else str(value).removesuffix(".0")
+
+    return "".join(f":{name}={spell(value)}" for name, value in settings)
