@@ -1,0 +1,1 @@
+"""Distances and nearest items, on plain arrays."""

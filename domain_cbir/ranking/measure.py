@@ -1,0 +1,104 @@
+"""One feature's distance, scaled so that the distances of different features can be added."""
+
+from dataclasses import dataclass, replace
+from threading import Lock
+
+import numpy as np
+
+from domain_cbir.features.blocks import blocks_across
+from domain_cbir.features.profile import Term
+from domain_cbir.ranking import kernels
+
+SAMPLE_FRAMES = 512
+_PIVOTS = 32
+_KERNEL_CODES = {
+    "manhattan": kernels.MANHATTAN,
+    "euclidean": kernels.EUCLIDEAN,
+    "root": kernels.ROOT,
+    "chi_square": kernels.CHI_SQUARE,
+    "relative": kernels.RELATIVE,
+}
+# Numba's portable thread pool aborts the process when two threads enter it at once.
+ONE_SCAN_AT_A_TIME = Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """`weights` has one entry for each dimension or block. `low` and `span` give each dimension's range."""
+
+    distance: str
+    weights: np.ndarray
+    low: np.ndarray
+    span: np.ndarray
+
+    @classmethod
+    def fit(cls, term: Term, matrix: np.ndarray) -> "Measure":
+        """The measure under which two of these frames lie, on average, 1 apart.
+
+        The sample is evenly spaced, so the same rows in the same order give the same scale.
+        """
+        sample = matrix[evenly_spaced(len(matrix), SAMPLE_FRAMES)]
+        measure = cls._unscaled(term, sample)
+        pivots = sample[evenly_spaced(len(sample), _PIVOTS)]
+        distances = measure.between(sample, pivots)
+        total = float(distances.sum(dtype=np.float64))
+        return measure.times((distances.size - len(pivots)) / total) if total > 0 else measure
+
+    @classmethod
+    def _unscaled(cls, term: Term, sample: np.ndarray) -> "Measure":
+        if term.distance == "blocks":
+            count = blocks_across(term.options["block_size"]) ** 2
+            unused = np.empty(0, np.float32)
+            return cls("blocks", np.full(count, 1 / max(sample[0].sum(), 1), np.float32), unused, unused)
+        # A value that hardly varies must not have its rounding noise blown up to the size of the others.
+        floor = 0.01 * np.abs(sample).mean(axis=0, dtype=np.float64) + 1e-7
+        weights = np.ones(sample.shape[1])
+        if term.feature.standardised and term.distance != "relative":
+            power = {"euclidean": 2, "root": 0.5}.get(term.distance, 1)
+            weights = (sample.std(axis=0, dtype=np.float64) + floor) ** -power
+        span = np.ptp(sample, axis=0) + floor
+        return cls(term.distance, weights.astype(np.float32), sample.min(axis=0), span.astype(np.float32))
+
+    def times(self, factor: float) -> "Measure":
+        """The measure whose distances are `factor` times these."""
+        power = 2 if self.distance == "euclidean" else 1
+        return replace(self, weights=self.weights * np.float32(factor**power))
+
+    def add_to(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
+        with ONE_SCAN_AT_A_TIME:
+            if self.distance == "blocks":
+                kernels.scan_blocks(
+                    out, self._in_blocks(matrix), rows, self._in_blocks(queries), self.weights
+                )
+            else:
+                code = _KERNEL_CODES[self.distance]
+                kernels.scan_vectors(
+                    out, _frozen(matrix), rows, _frozen(queries), code, self.weights, self.low, self.span
+                )
+
+    def between(self, frames: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """Distances as (frames, queries)."""
+        out = np.zeros((len(frames), len(queries)), np.float32)
+        self.add_to(out, frames, np.arange(len(frames)), queries)
+        return out
+
+    def by_block(self, frames: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """What each block adds to the mean distance of each frame from its own query."""
+        gaps = np.abs(self._in_blocks(frames).astype(np.int32) - self._in_blocks(queries))
+        return gaps.sum(axis=2).mean(axis=0) * self.weights
+
+    def _in_blocks(self, frames: np.ndarray) -> np.ndarray:
+        return _frozen(frames).reshape(len(frames), len(self.weights), -1)
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """Up to `most` of 0..count-1, each from the middle of an equal share."""
+    taken = min(count, most)
+    return (2 * np.arange(taken) + 1) * count // (2 * taken)
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that arrays in memory and on disk share one compiled kernel."""
+    view = np.ascontiguousarray(array).view(np.ndarray)
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,145 @@
+"""Ranks items, each a run of frames, by how well they match a query's frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from domain_cbir.errors import CbirError
+from domain_cbir.features.profile import Profile
+from domain_cbir.ranking import kernels
+from domain_cbir.ranking.measure import ONE_SCAN_AT_A_TIME, Measure, evenly_spaced
+
+Vectors = Mapping[str, np.ndarray]  # by `Term.key`, each (frames, values)
+
+EXHAUSTIVE_PAIRS = 5_000_000  # beyond this many pairs of frames, a series is shortlisted first
+PROBES = 8
+SHORTLIST, SHORTLIST_PER_HIT = 200, 20
+_PAIRS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`frames[i]` is the item's best frame for the query's frame i, at `distances[i]`.
+
+    The values of `by_feature` add up to the item's distance, and those of `by_block` to their feature's.
+    """
+
+    frames: np.ndarray
+    distances: np.ndarray
+    by_feature: dict[str, float]
+    by_block: dict[str, np.ndarray]
+
+
+class Ranker:
+    """Exact search over `vectors`. Item i has rows `starts[i]` to `starts[i + 1]`; by default, row i.
+
+    The distance of two frames is the weighted mean of their features' scaled distances. An item's distance
+    is the mean, over the query's frames, of the distance to its nearest frame. Ties go to the earlier item.
+    """
+
+    def __init__(
+        self,
+        profile: Profile,
+        vectors: Vectors,
+        starts: np.ndarray | None = None,
+        measures: Sequence[Measure] | None = None,
+    ) -> None:
+        self.profile, self.vectors = profile, vectors
+        self._every_row = np.arange(len(vectors[profile.terms[0].key]))
+        self.starts = np.arange(len(self._every_row) + 1) if starts is None else np.asarray(starts)
+        self._check(vectors, len(self._every_row))
+        fitted = measures or [Measure.fit(term, vectors[term.key]) for term in profile.terms]
+        total = sum(term.weight for term in profile.terms)
+        self._measures = [
+            (term, measure.times(term.weight / total))
+            for term, measure in zip(profile.terms, fitted, strict=True)
+            if term.weight
+        ]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def frames_of(self, item: int) -> Vectors:
+        return {
+            key: matrix[self.starts[item] : self.starts[item + 1]] for key, matrix in self.vectors.items()
+        }
+
+    def nearest(
+        self, query: Vectors, k: int = 10, *, among: np.ndarray | None = None, exact: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `k` nearest items, of all or of the rising item numbers `among`, and their distances."""
+        count, keep = _frame_count(query), max(SHORTLIST, SHORTLIST_PER_HIT * k)
+        candidates = len(self) if among is None else len(among)
+        large = count * candidates * len(self._every_row) > EXHAUSTIVE_PAIRS * len(self)
+        if large and not exact and count > 2 * PROBES and candidates > 2 * keep:
+            probes = {key: frames[evenly_spaced(count, PROBES)] for key, frames in query.items()}
+            among = np.sort(self.nearest(probes, keep, among=among, exact=True)[0])
+        distances = self.distances(query, among)
+        best = _smallest(distances, k)
+        return best if among is None else among[best], distances[best]
+
+    def distances(self, query: Vectors, among: np.ndarray | None = None) -> np.ndarray:
+        """The distance from the query to every item, or to each of `among`."""
+        count = _frame_count(query)
+        self._check(query, count)
+        if len(self) == len(self._every_row) and count == 1:
+            return self._frame_distances(query, self._every_row if among is None else among)[:, 0]
+        items = np.arange(len(self)) if among is None else among
+        lengths = self.starts[items + 1] - self.starts[items]
+        batch_of_item = np.cumsum(lengths) * count // _PAIRS_AT_ONCE
+        batches = np.split(items, np.flatnonzero(np.diff(batch_of_item)) + 1)
+        return np.concatenate([self._item_distances(query, batch) for batch in batches])
+
+    def explain(self, query: Vectors, item: int) -> Explanation:
+        rows = self._every_row[self.starts[item] : self.starts[item + 1]]
+        pairs = self._frame_distances(query, rows)
+        best = pairs.argmin(axis=0)
+        by_feature, by_block = {}, {}
+        for term, measure in self._measures:
+            ours, theirs = query[term.key], self.vectors[term.key][rows[best]]
+            each = [measure.between(theirs[i : i + 1], ours[i : i + 1]) for i in range(len(best))]
+            by_feature[term.title] = float(np.mean(each))
+            if measure.distance == "blocks":
+                by_block[term.title] = measure.by_block(theirs, ours)
+        return Explanation(best, pairs.min(axis=0), by_feature, by_block)
+
+    def _item_distances(self, query: Vectors, items: np.ndarray) -> np.ndarray:
+        lengths = self.starts[items + 1] - self.starts[items]
+        runs = np.concatenate([[0], np.cumsum(lengths)])
+        rows = np.arange(runs[-1]) + np.repeat(self.starts[items] - runs[:-1], lengths)
+        pairs = self._frame_distances(query, rows)
+        with ONE_SCAN_AT_A_TIME:
+            return kernels.mean_of_best(pairs, runs)
+
+    def _frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
+        out = np.zeros((len(rows), _frame_count(query)), np.float32)
+        for term, measure in self._measures:
+            measure.add_to(out, self.vectors[term.key], rows, query[term.key])
+        return out
+
+    def _check(self, vectors: Vectors, count: int) -> None:
+        """The kernels do not check their bounds, so a wrong shape must stop here."""
+        for key, term in self.profile.extractors.items():
+            shape = (count, self.vectors[key].shape[-1])
+            if (
+                not count
+                or key not in vectors
+                or (vectors[key].shape, vectors[key].dtype) != (shape, term.dtype)
+            ):
+                raise CbirError(
+                    f"The vectors of {key} must be a {term.dtype} array of one row for each frame, {shape}."
+                )
+
+
+def _frame_count(query: Vectors) -> int:
+    return len(next(iter(query.values())))
+
+
+def _smallest(distances: np.ndarray, k: int) -> np.ndarray:
+    """Places of the k smallest, in order, with ties in order of place."""
+    # The k-th smallest of a sample is no smaller than that of the whole, so it cuts away nothing needed.
+    sample = distances[:: max(1, len(distances) // (k * 2048))]
+    limit = np.partition(sample, k - 1)[k - 1] if k < len(sample) else np.inf
+    close = np.flatnonzero(distances <= limit)
+    return close[np.argsort(distances[close], kind="stable")[:k]]
