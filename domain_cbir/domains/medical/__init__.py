@@ -1,0 +1,76 @@
+"""CT and MR series from DICOM files. An item is a stack, and its group is the patient."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from domain_cbir.domains.base import Arrangement, Decoded, Domain, Opened
+from domain_cbir.domains.medical import dicom_files, pixels, privacy, stacks
+from domain_cbir.domains.medical.slices import Slice, decode_slices
+from domain_cbir.domains.medical.tags import Tags
+from domain_cbir.errors import UnusableFile
+from domain_cbir.sources import digest_of
+
+
+class Medical(Domain):
+    name = "medical"
+    reads = "DICOM files"
+    default_features = "thumbnail:weight=4,rgb_histogram:weight=2,oriented_gradients"
+    notice = "A research aid, not a diagnosis."
+    paths_are_private = True  # folders are often named after patients
+
+    def recognises(self, head: bytes) -> bool:
+        return dicom_files.is_dicom(head)
+
+    def open(self, data: bytes, secret: bytes) -> Opened:
+        tags, modality, slices = _read(data)
+        group = privacy.patient_group(tags, secret)
+        series = tags.text("SeriesInstanceUID") or [tags.text(name) for name in _STAND_INS_FOR_SERIES]
+        frames = (_frame(piece, number, modality) for number, piece in enumerate(slices))
+        meta = {"modality": modality, **privacy.safe_meta(tags)}
+        return Opened(frames, _digest(group, modality, series), group, meta)
+
+    def arrange(self, facts: Sequence[Mapping[str, Any]], folders: Sequence[str]) -> Arrangement:
+        return stacks.arrange(facts, folders)
+
+    def previews(self, data: bytes, numbers: Sequence[int], side: int) -> dict[int, dict[str, np.ndarray]]:
+        tags, modality, slices = _read(data)
+        if tags.text("BurnedInAnnotation").upper() == "YES":
+            raise UnusableFile("has burned-in text, which may name the patient")
+        return {
+            number: pixels.for_people(piece, modality, side)
+            for number, piece in enumerate(islice(slices, max(numbers) + 1))
+            if number in numbers
+        }
+
+    def stored_group(self, name: str, secret: bytes) -> str:
+        return privacy.keyed_hash(name, secret)
+
+    def may_store(self, column: str) -> bool:
+        return not privacy.names_a_patient(column)
+
+
+_STAND_INS_FOR_SERIES = ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesNumber", "SeriesTime")
+
+
+def _read(data: bytes) -> tuple[Tags, str, Iterator[Slice]]:
+    dataset = dicom_files.parse(data)
+    tags = Tags(dataset, dataset.file_meta)
+    return tags, dicom_files.modality_of(tags), decode_slices(dataset, tags)
+
+
+def _frame(piece: Slice, number: int, modality: str) -> Decoded:
+    facts = stacks.facts_of(piece, number, modality)
+    instance = piece.tags.text("SOPInstanceUID")
+    # Some anonymisers give every file the same UID, so the slice's place and echo are part of its name.
+    place = [round(coordinate, 1) + 0.0 for coordinate in piece.position or []]
+    identity = (
+        _digest(instance, number, place, facts["echo"], facts["time"], facts["order"]) if instance else None
+    )
+    return Decoded(pixels.for_features(piece, modality), identity, facts)
+
+
+def _digest(*parts: object) -> str:
+    return digest_of(ascii(parts).encode())

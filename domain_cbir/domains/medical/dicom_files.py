@@ -1,0 +1,90 @@
+"""Recognises DICOM by content, and decides whether an object is a CT or MR slice."""
+
+import io
+import re
+
+import pydicom
+from pydicom import uid
+
+from domain_cbir.domains.medical.tags import Tags
+from domain_cbir.errors import UnusableFile
+
+LOCALIZER = "a localizer"
+DAMAGED = "truncated or damaged DICOM; copy it again from its source"
+_MODALITY_OF_CLASS = {
+    uid.CTImageStorage: "CT",
+    uid.EnhancedCTImageStorage: "CT",
+    uid.LegacyConvertedEnhancedCTImageStorage: "CT",
+    uid.MRImageStorage: "MR",
+    uid.EnhancedMRImageStorage: "MR",
+    uid.LegacyConvertedEnhancedMRImageStorage: "MR",
+}
+_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+_SCREEN_TYPES = re.compile(r"SCREEN ?SAVE|DOSE|\bPROT\b")
+_SCREEN_NAMES = re.compile(r"dose[ _]?(report|info|record|summary)|patient protocol|screen ?save", re.I)
+_LOCALIZER_NAMES = re.compile(
+    r"locali[sz]er|scout|topogram|surview|scanogram|(3|three|tri)[ _-]?(pl|plane|planar)[ _-]?loc", re.I
+)
+# Elsewhere these words mean other things, as in a skeletal survey by CT.
+_MR_LOCALIZER_NAMES = re.compile(r"(^|[^a-z])(survey|pilot|loc)([^a-z]|$)", re.I)
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
+
+
+def is_dicom(head: bytes) -> bool:
+    """True after the magic word or, in a bare data set, for a first tag that one would start with."""
+    if b"DICM" in (head[128:132], head[:4]):
+        return True
+    return len(head) > 128 and head[:2] in _FIRST_GROUPS and 0 in head[2:4]
+
+
+def parse(data: bytes) -> pydicom.Dataset:
+    try:
+        dataset = pydicom.dcmread(
+            io.BytesIO(bytes(128) + data if data[:4] == b"DICM" != data[128:132] else data), force=True
+        )
+    except Exception as error:  # the parser reports damage with many types of error
+        raise UnusableFile(DAMAGED) from error
+    if not Tags(dataset.file_meta).text("TransferSyntaxUID"):
+        implicit, little_endian = dataset.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+    return dataset
+
+
+def modality_of(tags: Tags) -> str:
+    """Return "CT" or "MR", or raise `UnusableFile` with what the object is instead."""
+    sop_class = uid.UID(tags.text("SOPClassUID", "MediaStorageSOPClassUID"))
+    if sop_class == uid.MediaStorageDirectoryStorage:
+        raise UnusableFile("a DICOMDIR, which only lists other files")
+    stated = tags.text("Modality").upper()
+    modality = _MODALITY_OF_CLASS.get(sop_class, stated)
+    captured = sop_class.startswith(_SECONDARY_CAPTURE)
+    other_class = sop_class.type == "SOP Class" and sop_class not in _MODALITY_OF_CLASS and not captured
+    if modality not in ("CT", "MR") or other_class:
+        kind = sop_class.name.removesuffix(" Storage") if sop_class.type else "unknown class"
+        named = f", modality {stated}" if re.fullmatch(r"[A-Z]{2,10}", stated) else ""
+        raise UnusableFile(f"not a CT or MR image ({kind}{named})")
+    placed = tags.for_frame(0).numbers("ImageOrientationPatient")
+    named_as_screen = not placed and _SCREEN_NAMES.search(tags.text("SeriesDescription"))
+    if named_as_screen or _SCREEN_TYPES.search(tags.text("ImageType").upper()) or (captured and not placed):
+        raise UnusableFile("a dose screen or another screen capture")
+    if not tags.has("PixelData"):
+        raise UnusableFile(DAMAGED)
+    if not tags.text("PhotometricInterpretation").startswith("MONOCHROME"):
+        raise UnusableFile("a colour rendering, without the scanner's values")
+    return modality
+
+
+def is_localizer(tags: Tags, modality: str) -> bool:
+    image_type = tags.words("FrameType", "ImageType")
+    if "LOCALIZER" in image_type:
+        return True
+    name = tags.text("SeriesDescription")
+    # A "functional localizer" is an fMRI experiment, and "scout" in a CT slice's name is a protocol's.
+    if (
+        "MOSAIC" in image_type
+        or "EP" in tags.words("ScanningSequence")
+        or (modality == "CT" and "AXIAL" in image_type)
+    ):
+        return False
+    return bool(_LOCALIZER_NAMES.search(name) or (modality == "MR" and _MR_LOCALIZER_NAMES.search(name)))

@@ -1,0 +1,131 @@
+"""The pixel pipeline: stored values to calibrated values, then upright, true to shape, and windowed."""
+
+import math
+
+import cv2
+import numpy as np
+
+from domain_cbir.domains.medical.slices import Slice, orientation_of, spacing_of
+from domain_cbir.domains.medical.tags import Tags
+from domain_cbir.errors import UnusableFile
+from domain_cbir.features.picture import Picture
+
+SIDE = 128
+AIR, BODY, DENSEST = -1000.0, -500.0, 3000.0
+# Centre and width in Hounsfield units. They are the red, green and blue of a CT frame.
+WINDOWS = {"lung": (-600, 1500), "soft tissue": (40, 400), "bone": (400, 1800)}
+# How radiologists hang sagittal, coronal and axial slices: directions along a row and down a column.
+_USUAL_VIEWS = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 0, 0), (0, 1, 0)]])
+
+
+def for_features(piece: Slice, modality: str) -> Picture:
+    """The denoised body, filling a square, so that field of view and table position do not count."""
+    values, pixel_shape = upright(calibrated(piece, modality), piece.tags)
+    body = _cropped_to_body(cv2.medianBlur(values, 3), modality)
+    channels = list(_views(_fitted(body, pixel_shape, SIDE, modality), modality).values())
+    return Picture(np.dstack(channels * (3 // len(channels))))
+
+
+def for_people(piece: Slice, modality: str, side: int) -> dict[str, np.ndarray]:
+    values, pixel_shape = upright(calibrated(piece, modality), piece.tags)
+    return _views(_fitted(values, pixel_shape, side, modality), modality)
+
+
+def calibrated(piece: Slice, modality: str) -> np.ndarray:
+    """Float32 Hounsfield units for CT, and 0..1 from darkest to brightest for MR. Padding becomes air."""
+    slope, intercept = _rescale(piece.tags, required=modality == "CT")
+    values = piece.stored * slope + intercept
+    padding = _padding(piece)
+    inverted = piece.tags.text("PhotometricInterpretation") == "MONOCHROME1"
+    if modality == "CT":
+        if inverted:
+            # The standard inverts only the display, but some exporters invert the stored values.
+            twin = _inverted(piece) * slope + intercept
+            values = max(values, twin, key=lambda units: np.count_nonzero((units > -1100) & (units < 300)))
+        units = values.astype(np.float32).clip(AIR, DENSEST)
+        units[padding] = AIR
+        return units
+    values = -values if inverted else values
+    if padding.any():
+        values[padding] = values[~padding].min(initial=values.max())
+    return ((values - values.min()) / (np.ptp(values) or 1)).astype(np.float32)
+
+
+def upright(values: np.ndarray, tags: Tags) -> tuple[np.ndarray, float]:
+    """The slice turned and mirrored to the usual view, and the height of its pixels over their width."""
+    height, width = spacing_of(tags)
+    orientation = orientation_of(tags)
+    if orientation is None:
+        return values, height / width
+    agreement = orientation @ _USUAL_VIEWS[np.abs(np.cross(*orientation)).argmax()].T
+    if np.abs(agreement[::-1]).trace() > np.abs(agreement).trace():
+        values, agreement, height, width = values.T, agreement[::-1], width, height
+    across, down = np.where(agreement.diagonal() < 0, -1, 1)
+    return np.ascontiguousarray(values[::down, ::across]), height / width
+
+
+def _cropped_to_body(values: np.ndarray, modality: str) -> np.ndarray:
+    """The box around the large connected parts. Thin things, such as the table and leads, are opened away."""
+    grid = 64
+    coarse = cv2.resize(values, (grid, grid), interpolation=cv2.INTER_AREA)
+    solid = (coarse > (BODY if modality == "CT" else coarse.mean() / 2)).astype(np.uint8)
+    opened = cv2.morphologyEx(solid, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    parts = cv2.connectedComponentsWithStats(opened)[2][1:]
+    if not len(parts):
+        return values
+    left, top, width, height, _ = parts[parts[:, -1] >= parts[:, -1].max() / 4].T
+    rows, columns = np.array(values.shape) / grid
+    return values[
+        math.floor(top.min() * rows) : math.ceil((top + height).max() * rows),
+        math.floor(left.min() * columns) : math.ceil((left + width).max() * columns),
+    ]
+
+
+def _fitted(values: np.ndarray, pixel_shape: float, side: int, modality: str) -> np.ndarray:
+    """The slice at its true aspect ratio, centred in a square of `side` pixels."""
+    height, width = values.shape[0] * pixel_shape, values.shape[1]
+    rows, columns = (max(1, round(side * length / max(height, width))) for length in (height, width))
+    shrinks = rows <= values.shape[0] and columns <= values.shape[1]
+    square = np.full((side, side), AIR if modality == "CT" else 0, np.float32)
+    top, left = (side - rows) // 2, (side - columns) // 2
+    square[top : top + rows, left : left + columns] = cv2.resize(
+        values, (columns, rows), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    )
+    return square
+
+
+def _views(values: np.ndarray, modality: str) -> dict[str, np.ndarray]:
+    """uint8 pictures by name: the three CT windows, or MR up to the 99th percentile of its tissue."""
+    if modality == "CT":
+        return {name: _window(values, centre - width / 2, width) for name, (centre, width) in WINDOWS.items()}
+    tissue = values[values >= min(values.mean(), values.max())]
+    return {"MR": _window(values, 0, float(np.percentile(tissue, 99)) or 1)}
+
+
+def _window(values: np.ndarray, low: float, width: float) -> np.ndarray:
+    return np.rint((values - low) * (255 / width)).clip(0, 255).astype(np.uint8)
+
+
+def _rescale(tags: Tags, *, required: bool) -> tuple[float, float]:
+    if not (required or tags.values("RescaleSlope", "RescaleIntercept")):
+        return 1.0, 0.0
+    slope, intercept = tags.numbers("RescaleSlope", count=1), tags.numbers("RescaleIntercept", count=1)
+    if not slope or not intercept or slope[0] == 0:
+        broken = "RescaleIntercept" if slope and slope[0] else "RescaleSlope"
+        raise UnusableFile(f"its {broken} is missing or not a usable number; export it again from the PACS")
+    return slope[0], intercept[0]
+
+
+def _padding(piece: Slice) -> np.ndarray:
+    limits = [piece.tags.number(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if limits[0] is None:
+        return np.zeros(piece.stored.shape, bool)
+    # Scanners write -2000 as 63536 and the reverse, so the bits are read as the pixels' are.
+    as_pixels = np.int16 if piece.stored.dtype.kind == "i" else np.uint16
+    bounds = np.array([int(limit) for limit in limits if limit is not None]).astype(as_pixels)
+    return (piece.stored >= bounds.min()) & (piece.stored <= bounds.max())
+
+
+def _inverted(piece: Slice) -> np.ndarray:
+    signed = piece.stored.dtype.kind == "i"
+    return (-1.0 if signed else 2 ** (piece.tags.number("BitsStored") or 16) - 1) - piece.stored

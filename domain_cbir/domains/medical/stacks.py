@@ -1,0 +1,182 @@
+"""Divides the slices of one series into stacks, and orders each along its normal."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from domain_cbir.domains.base import Arrangement
+from domain_cbir.domains.medical.dicom_files import LOCALIZER, is_localizer
+from domain_cbir.domains.medical.slices import Slice, orientation_of, spacing_of
+
+SAME_COSINE = 0.01  # about half a degree
+SAME_SPACING_MM = 0.005
+SAME_ECHO_MS = 0.2  # cine sequences adjust the echo time a little from slice to slice
+SAME_PLACE_MM = 0.02
+SMALLEST_MAIN_STACK = 3
+
+_COMPONENTS = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "ADC", "W", "WATER", "F", "FAT", "IP", "OP"}
+_B_VALUE = (
+    "DiffusionBValue",
+    (0x0019, "SIEMENS MR HEADER", 0x0C),
+    (0x2001, "Philips Imaging DD 001", 0x03),
+    (0x0043, "GEMS_PARM_01", 0x39),
+)
+_GE_COMPONENT = (0x0043, "GEMS_PARM_01", 0x2F)
+# These may vary within a stack, so they divide slices only where the stacks would otherwise interleave.
+_PASS_MARKS = (
+    ("StackID",),
+    ("TemporalPositionIndex", "TemporalPositionIdentifier"),
+    ("NominalPercentageOfCardiacPhase", "NominalPercentageOfRespiratoryPhase"),
+    ("FrameType", "ImageType"),
+    ("ConvolutionKernel",),
+    ("SliceThickness",),
+    ("DiffusionGradientOrientation",),
+    ("AcquisitionNumber", "FrameAcquisitionNumber"),
+)
+_CLOCKS = (
+    ("TriggerTime", "NominalCardiacTriggerDelayTime"),
+    ("AcquisitionDate",),
+    ("FrameAcquisitionDateTime", "AcquisitionTime"),
+)
+
+
+def facts_of(piece: Slice, number: int, modality: str) -> dict[str, Any]:
+    """What `arrange` needs to know of one slice, which is frame `number` of its file."""
+    tags, orientation = piece.tags, orientation_of(piece.tags)
+    components = sorted(_COMPONENTS.intersection(tags.words("FrameType", "ImageType")))
+    b_value = (tags.number(*_B_VALUE) or 0) % 1e9  # GE adds multiples of this
+    contrast = [tags.text("EchoNumbers"), b_value, tags.text("ComplexImageComponent", _GE_COMPONENT)]
+    return {
+        "kind": repr([piece.stored.shape, components, contrast if modality == "MR" else None]),
+        "orientation": None if orientation is None else orientation.ravel().round(6).tolist(),
+        "spacing": spacing_of(tags),
+        "echo": tags.number("EffectiveEchoTime", "EchoTime") or 0,
+        "position": piece.position,
+        "marks": [tags.text(*names) for names in _PASS_MARKS],
+        "time": [tags.number(*names) or 0 for names in _CLOCKS],
+        "order": [tags.number("InstanceNumber") or 0, number],
+        "location": tags.number("SliceLocation") if not tags.has("NumberOfFrames") else None,
+        "localizer": is_localizer(tags, modality),
+        "by_folder": not tags.text("SeriesInstanceUID"),
+        "concatenates": modality == "MR",
+    }
+
+
+@dataclass
+class _Member:
+    index: int
+    facts: Mapping[str, Any]
+    depth: float = 0.0
+
+
+_Stack = list[_Member]
+
+
+def arrange(facts: Sequence[Mapping[str, Any]], folders: Sequence[str]) -> Arrangement:
+    members = [_Member(index, one) for index, one in enumerate(facts)]
+    left_out = {member.index: LOCALIZER for member in members if member.facts["localizer"]}
+    groups = _divide(
+        (member for member in members if member.index not in left_out),
+        lambda member: (member.facts["kind"], member.facts["by_folder"] and folders[member.index]),
+    )
+    for name, tolerance in (
+        ("orientation", SAME_COSINE),
+        ("spacing", SAME_SPACING_MM),
+        ("echo", SAME_ECHO_MS),
+    ):
+        groups = [part for group in groups for part in _cluster(group, name, tolerance)]
+    stacks = [stack for group in groups for stack in _passes(group)]
+    main = [stack for stack in stacks if len(stack) >= SMALLEST_MAIN_STACK]
+    for stack in stacks:
+        if len(stack) == 1 and main and all(_crosses(stack[0], other[0]) for other in main):
+            left_out[stack[0].index] = LOCALIZER  # the picture on which a reformat shows its slices
+    kept = [[member.index for member in stack] for stack in stacks if stack[0].index not in left_out]
+    return Arrangement(kept, left_out)
+
+
+def _divide(members: Iterable[_Member], key: Callable[[_Member], Any]) -> list[_Stack]:
+    parts = defaultdict(list)
+    for member in members:
+        parts[key(member)].append(member)
+    return list(parts.values())
+
+
+def _cluster(members: _Stack, name: str, tolerance: float) -> list[_Stack]:
+    """Divide by a number or a vector, joining values within `tolerance` of a part's first."""
+    parts: list[tuple[np.ndarray, _Stack]] = []
+    for same in sorted(
+        _divide(members, lambda member: repr(member.facts[name])), key=lambda part: repr(part[0].facts[name])
+    ):
+        value = np.array(same[0].facts[name] or 0)
+        near = next((part for first, part in parts if np.abs(first - value).max() <= tolerance), None)
+        if near is None:
+            parts.append((value, same))
+        else:
+            near.extend(same)
+    return [part for _, part in parts]
+
+
+def _passes(members: _Stack) -> Iterator[_Stack]:
+    """Order slices of one geometry, as one stack for each pass that the scanner made over them."""
+    normal = _normal(members[0])
+    if normal is None or not all(member.facts["position"] for member in members):
+        yield _without_positions(members)
+        return
+    for member in members:
+        member.depth = float(np.dot(member.facts["position"], normal))
+    yield from _separate(sorted(members, key=lambda member: member.depth))
+
+
+def _without_positions(members: _Stack) -> _Stack:
+    located = all(member.facts["location"] is not None for member in members)
+    return sorted(
+        members, key=lambda member: (member.facts["location"] if located else 0, member.facts["order"])
+    )
+
+
+def _separate(members: _Stack) -> Iterator[_Stack]:
+    places = _places(members)
+    visits = max(map(len, places))
+    for mark in range(len(_PASS_MARKS)):
+        parts = _divide(members, lambda member: member.facts["marks"][mark])  # noqa: B023
+        if len(parts) == 1:
+            continue
+        explains_repeats = len(parts) <= visits and sum(len(_places(part)) for part in parts) > len(places)
+        # MR acquires one stack's odd and even slices separately, and numbers them so.
+        one_stack = "AcquisitionNumber" in _PASS_MARKS[mark] and members[0].facts["concatenates"]
+        if explains_repeats or (visits == 1 and not one_stack and _interleaved(parts)):
+            for part in parts:
+                yield from _separate(part)
+            return
+    for place in places:
+        place.sort(key=lambda member: (member.facts["time"], member.facts["order"]))
+    for visit in range(visits):
+        yield [place[visit] for place in places if visit < len(place)]
+
+
+def _places(members: _Stack) -> list[_Stack]:
+    places = [[members[0]]]
+    for member in members[1:]:
+        if member.depth - places[-1][0].depth > SAME_PLACE_MM:
+            places.append([])
+        places[-1].append(member)
+    return places
+
+
+def _interleaved(parts: list[_Stack]) -> bool:
+    """Whether each part has several slices between the first and last of every other."""
+    start, end = max(part[0].depth for part in parts), min(part[-1].depth for part in parts)
+    return all(sum(start <= member.depth <= end for member in part) >= 2 for part in parts)
+
+
+def _normal(member: _Member) -> np.ndarray | None:
+    cosines = member.facts["orientation"]
+    return None if cosines is None else np.cross(cosines[:3], cosines[3:])
+
+
+def _crosses(first: _Member, second: _Member) -> bool:
+    one, other = _normal(first), _normal(second)
+    return one is not None and other is not None and abs(one @ other) < np.cos(np.radians(45))

@@ -1,0 +1,27 @@
+"""Any pictures, one to an item."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from domain_cbir.domains import photo_files
+from domain_cbir.domains.base import Decoded, Domain, Opened
+from domain_cbir.features.picture import WORKING_SIDE, Picture
+
+
+class Photo(Domain):
+    name = "photo"
+    reads = "photos (JPEG, PNG, TIFF, BMP, WebP, AVIF, GIF)"
+    default_features = "hsv_histogram,correlogram,lbp,wavelet_moments,oriented_gradients,thumbnail:side=4"
+
+    def recognises(self, head: bytes) -> bool:
+        return photo_files.is_photo(head)
+
+    def open(self, data: bytes, secret: bytes) -> Opened:
+        return Opened(iter([Decoded(self.prepare(photo_files.decode(data)))]))
+
+    def prepare(self, picture: Picture) -> Picture:
+        return picture.resized(WORKING_SIDE)
+
+    def previews(self, data: bytes, numbers: Sequence[int], side: int) -> dict[int, dict[str, np.ndarray]]:
+        return {0: {"photo": photo_files.decode(data).at_most(side).rgb}}
