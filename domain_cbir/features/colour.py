@@ -24,10 +24,11 @@ def hsv_bins(
     rgb: np.ndarray, hue: Sequence[float], saturation: Sequence[float], value: Sequence[float]
 ) -> np.ndarray:
     """The joint bin of every pixel. A channel whose widths are all zero gets equal bins."""
-    hsv = cv2.cvtColor(rgb.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+    # In 0..255, not 0..1, where the epsilon in OpenCV's divisors would push dark colours off their edges.
+    hsv = cv2.cvtColor(rgb.astype(np.float32), cv2.COLOR_RGB2HSV)
     bins = np.zeros(rgb.shape[:2], np.intp)
     for channel, widths in zip(
-        np.moveaxis(hsv, -1, 0) / [[[360]], [[1]], [[1]]], (hue, saturation, value), strict=True
+        np.moveaxis(hsv, -1, 0) / [[[360]], [[1]], [[255]]], (hue, saturation, value), strict=True
     ):
         ends = np.cumsum(widths if any(widths) else [1] * len(widths))
         # 8-bit colours often lie exactly on an edge; the margin keeps rounding from choosing their side.

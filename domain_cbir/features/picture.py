@@ -16,10 +16,17 @@ BLOCK_FRAME = 1400
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """An sRGB frame: `rgb` is (rows, columns, 3) uint8, and `visible` is False under transparency."""
+    """An sRGB frame: `rgb` is (rows, columns, 3) uint8, and `visible` is False under transparency.
+
+    A picture with nothing visible counts as opaque, so that every feature has pixels to measure.
+    """
 
     rgb: np.ndarray
     visible: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.visible is not None and not self.visible.any():
+            object.__setattr__(self, "visible", None)
 
     def resized(self, longest_side: int) -> "Picture":
         """The same picture and aspect ratio, enlarged or reduced to `longest_side`."""

@@ -29,6 +29,7 @@ _WHOLE_NUMBERS = {
 }
 _BIN_WIDTHS = ("hue", "saturation", "value")
 _BIN_CENTRES = ("lightness", "redness", "yellowness")
+_LAB_LIMIT = 200  # beyond every colour, and near enough for float32 to keep the centres apart
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,10 @@ class Profile:
                 )
             resize = f":block_size={block_size}"
             terms = [_term(f"{term}{resize}") if "block_size" in term.options else term for term in terms]
+        terms = list({term.title: term for term in terms}.values())
         if not any(term.weight for term in terms):
             raise CbirError("No feature with a weight was named. Try: --features default")
-        return cls(tuple({term.title: term for term in terms}.values()))
+        return cls(tuple(terms))
 
     @property
     def extractors(self) -> dict[str, Term]:
@@ -100,17 +102,21 @@ class Profile:
 
 def _terms(text: str, default: str) -> Iterator[Term]:
     for token in filter(None, "".join(text.lower().split()).split(",")):
-        if token == "default" or token in PRESETS:
-            yield from _terms(PRESETS.get(token, default), "")
-        else:
+        name = token.partition(":")[0]
+        if name != "default" and name not in PRESETS:
             yield _term(token)
+            continue
+        members = PRESETS.get(name, default)
+        if token != name:
+            raise CbirError(f"The preset {name} takes no settings. Give them to its features: {members}")
+        yield from _terms(members, "")
 
 
 def _term(token: str) -> Term:
     name, *assignments = token.split(":")
     if name not in FEATURES:
         known = ["default", *PRESETS, *FEATURES]
-        close = difflib.get_close_matches(name, [other for other in known if other != name], n=1)
+        close = difflib.get_close_matches(name, known, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise CbirError(f"There is no feature {name!r}.{hint} The names are: {', '.join(known)}.")
     feature = FEATURES[name]
@@ -159,6 +165,8 @@ def _setting(name: str, text: str) -> int | tuple[float, ...]:
         raise ValueError("give each bin's width, zero or more, such as 1/2/1")
     if name in _BIN_CENTRES and (len(numbers) < 2 or any(b - a < 1e-3 for a, b in pairwise(numbers))):
         raise ValueError("give two or more rising bin centres, such as 40/70/100")
+    if name in _BIN_CENTRES and max(map(abs, numbers)) > _LAB_LIMIT:
+        raise ValueError(f"give CIELAB values, from -{_LAB_LIMIT} to {_LAB_LIMIT}")
     if name.endswith("_angles") and len(numbers) != 2:
         raise ValueError("give two angles in radians, such as 1.36/-0.78")
     return numbers
