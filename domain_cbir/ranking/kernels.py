@@ -38,7 +38,9 @@ def scan_vectors(
                 total = np.sqrt(total)
             elif distance == ROOT:
                 for d in range(row.size):
-                    total += weights[d] * abs(np.sqrt(abs(row[d])) - np.sqrt(abs(query[d])))
+                    ours = np.copysign(np.sqrt(abs(row[d])), row[d])
+                    theirs = np.copysign(np.sqrt(abs(query[d])), query[d])
+                    total += weights[d] * abs(ours - theirs)
             elif distance == CHI_SQUARE:
                 for d in range(row.size):
                     gap = row[d] - query[d]

@@ -5,12 +5,14 @@ from threading import Lock
 
 import numpy as np
 
+from domain_cbir.errors import CbirError
 from domain_cbir.features.blocks import blocks_across
 from domain_cbir.features.profile import Term
 from domain_cbir.ranking import kernels
 
 SAMPLE_FRAMES = 512
 _PIVOTS = 32
+_NOISE = 1e-9  # scaling a mean distance below this up to 1 could overflow float32
 _KERNEL_CODES = {
     "manhattan": kernels.MANHATTAN,
     "euclidean": kernels.EUCLIDEAN,
@@ -41,8 +43,8 @@ class Measure:
         measure = cls._unscaled(term, sample)
         pivots = sample[evenly_spaced(len(sample), _PIVOTS)]
         distances = measure.between(sample, pivots)
-        total = float(distances.sum(dtype=np.float64))
-        return measure.times((distances.size - len(pivots)) / total) if total > 0 else measure
+        mean = float(distances.sum(dtype=np.float64)) / max(distances.size - len(pivots), 1)
+        return measure.times(1 / mean) if mean > _NOISE else measure
 
     @classmethod
     def _unscaled(cls, term: Term, sample: np.ndarray) -> "Measure":
@@ -65,6 +67,12 @@ class Measure:
         return replace(self, weights=self.weights * np.float32(factor**power))
 
     def add_to(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
+        width, count = matrix.shape[1], len(self.weights)
+        if queries.shape[1] != width or (width % count if self.distance == "blocks" else width != count):
+            raise CbirError(
+                f"Vectors of {width} and {queries.shape[1]} values do not fit a {self.distance} measure "
+                f"of {count} weights. Extract them with the feature and settings that it was fitted on."
+            )
         with ONE_SCAN_AT_A_TIME:
             if self.distance == "blocks":
                 kernels.scan_blocks(

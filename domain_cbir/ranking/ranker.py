@@ -46,9 +46,9 @@ class Ranker:
         measures: Sequence[Measure] | None = None,
     ) -> None:
         self.profile, self.vectors = profile, vectors
-        self._every_row = np.arange(len(vectors[profile.terms[0].key]))
-        self.starts = np.arange(len(self._every_row) + 1) if starts is None else np.asarray(starts)
-        self._check(vectors, len(self._every_row))
+        count = self._checked_count(vectors)
+        self._every_row = np.arange(count)
+        self.starts = np.arange(count + 1) if starts is None else _checked_starts(np.asarray(starts), count)
         fitted = measures or [Measure.fit(term, vectors[term.key]) for term in profile.terms]
         total = sum(term.weight for term in profile.terms)
         self._measures = [
@@ -69,7 +69,10 @@ class Ranker:
         self, query: Vectors, k: int = 10, *, among: np.ndarray | None = None, exact: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The `k` nearest items, of all or of the rising item numbers `among`, and their distances."""
-        count, keep = _frame_count(query), max(SHORTLIST, SHORTLIST_PER_HIT * k)
+        if k < 1:
+            raise CbirError(f"Cannot return {k} items. Ask for at least 1.")
+        among = None if among is None else self._checked_items(among)
+        count, keep = self._checked_count(query), max(SHORTLIST, SHORTLIST_PER_HIT * k)
         candidates = len(self) if among is None else len(among)
         large = count * candidates * len(self._every_row) > EXHAUSTIVE_PAIRS * len(self)
         if large and not exact and count > 2 * PROBES and candidates > 2 * keep:
@@ -81,8 +84,8 @@ class Ranker:
 
     def distances(self, query: Vectors, among: np.ndarray | None = None) -> np.ndarray:
         """The distance from the query to every item, or to each of `among`."""
-        count = _frame_count(query)
-        self._check(query, count)
+        count = self._checked_count(query)
+        among = None if among is None else self._checked_items(among)
         if len(self) == len(self._every_row) and count == 1:
             return self._frame_distances(query, self._every_row if among is None else among)[:, 0]
         items = np.arange(len(self)) if among is None else among
@@ -92,6 +95,8 @@ class Ranker:
         return np.concatenate([self._item_distances(query, batch) for batch in batches])
 
     def explain(self, query: Vectors, item: int) -> Explanation:
+        self._checked_count(query)
+        self._checked_items(np.array([item]))
         rows = self._every_row[self.starts[item] : self.starts[item + 1]]
         pairs = self._frame_distances(query, rows)
         best = pairs.argmin(axis=0)
@@ -113,27 +118,40 @@ class Ranker:
             return kernels.mean_of_best(pairs, runs)
 
     def _frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
-        out = np.zeros((len(rows), _frame_count(query)), np.float32)
+        out = np.zeros((len(rows), len(query[self.profile.terms[0].key])), np.float32)
         for term, measure in self._measures:
             measure.add_to(out, self.vectors[term.key], rows, query[term.key])
         return out
 
-    def _check(self, vectors: Vectors, count: int) -> None:
-        """The kernels do not check their bounds, so a wrong shape must stop here."""
+    def _checked_count(self, vectors: Vectors) -> int:
+        """The number of frames. The kernels do not check their bounds, so a wrong shape must stop here."""
+        count = 0
         for key, term in self.profile.extractors.items():
+            if key not in vectors:
+                raise CbirError(f"The vectors of {key} are missing. Extract every feature of the profile.")
+            given = vectors[key]
+            count = count or max(len(given), 1)
             shape = (count, self.vectors[key].shape[-1])
-            if (
-                not count
-                or key not in vectors
-                or (vectors[key].shape, vectors[key].dtype) != (shape, term.dtype)
-            ):
+            if (given.shape, given.dtype) != (shape, term.dtype):
                 raise CbirError(
-                    f"The vectors of {key} must be a {term.dtype} array of one row for each frame, {shape}."
+                    f"The vectors of {key} must be a {term.dtype} array of one row for each frame, {shape}, "
+                    f"not {given.dtype} {given.shape}."
                 )
+        return count
+
+    def _checked_items(self, items: np.ndarray) -> np.ndarray:
+        items = np.asarray(items)
+        whole = items.ndim == 1 and items.dtype.kind in "iu"
+        if items.size and not (whole and items.min() >= 0 and items.max() < len(self)):
+            raise CbirError(f"Items must be named by whole numbers from 0 to {len(self) - 1}.")
+        return items.astype(np.intp, copy=False)
 
 
-def _frame_count(query: Vectors) -> int:
-    return len(next(iter(query.values())))
+def _checked_starts(starts: np.ndarray, count: int) -> np.ndarray:
+    whole = starts.ndim == 1 and starts.size and starts.dtype.kind in "iu"
+    if not (whole and starts[0] == 0 and starts[-1] == count and (starts[:-1] < starts[1:]).all()):
+        raise CbirError(f"For {count} frames, `starts` must be whole numbers that rise from 0 to {count}.")
+    return starts.astype(np.intp, copy=False)
 
 
 def _smallest(distances: np.ndarray, k: int) -> np.ndarray:
