@@ -1,5 +1,7 @@
 """The errors that users see. Each message names the thing, the cause and the next step."""
 
+from numbers import Integral
+
 
 class CbirError(Exception):
     """A request that cannot be met. The command line prints the message, with no traceback."""
@@ -7,3 +9,9 @@ class CbirError(Exception):
 
 class UnusableFile(CbirError):
     """One file cannot be indexed. A batch records the message as the reason, and carries on."""
+
+
+def require_whole(name: str, value: int, least: int, most: int | None = None) -> None:
+    if not isinstance(value, Integral) or value < least or (most is not None and value > most):
+        limits = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise CbirError(f"{name} cannot be {value!r}. Give a whole number {limits}.")

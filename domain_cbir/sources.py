@@ -5,7 +5,7 @@ import os
 import stat
 import zipfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -19,13 +19,10 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 MAX_FILE_BYTES = 2 << 30
 MAX_ZIP_MEMBERS = 500_000
 HEAD_BYTES = 256
+CANNOT_READ = "cannot be read"
 ZIP_SIGNATURE = b"PK\x03\x04"
 _CLUTTER = {"__macosx", "thumbs.db", ".ds_store", "desktop.ini", "@eadir", "$recycle.bin", ".trashes", ".git"}
 _MEMBERS_OF_DOCUMENTS = {"[Content_Types].xml", "mimetype", "META-INF/MANIFEST.MF"}
-
-
-class Unreadable(UnusableFile):
-    """The system would not hand over the bytes. It may next time, so this is never remembered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +76,7 @@ class Source:
         except UnusableFile:
             raise
         except OSError as error:
-            raise Unreadable(_cannot_read(error)) from error
+            raise UnusableFile(_cannot_read(error)) from error
         except Exception as error:  # each compression method has errors of its own
             raise UnusableFile("cannot be unpacked from its zip; unpack it with another tool") from error
 
@@ -108,8 +105,12 @@ def canonical(path: str | os.PathLike[str]) -> str:
     return os.path.join(os.path.realpath(absolute.parent), absolute.name)
 
 
-def is_under(path: str, root: str) -> bool:
-    return path == root or path.startswith(root.rstrip(os.sep) + os.sep)
+def is_under_any(path: str, places: Container[str]) -> bool:
+    while path not in places:
+        path, name = os.path.split(path)
+        if not name:
+            return False
+    return True
 
 
 def volume_of(folder: str) -> str:
@@ -220,4 +221,4 @@ def _is_clutter(name: str) -> bool:
 
 
 def _cannot_read(error: OSError) -> str:
-    return f"cannot be read ({error.strerror or error}); check its permissions and its drive"
+    return f"{CANNOT_READ} ({error.strerror or error}); check its permissions and its drive"

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
@@ -41,12 +43,35 @@ class Arrangement:
     left_out: dict[int, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class LabelKey:
+    """A column that may stand in place of `path` in a label file, under any of its `headers`.
+
+    It is compared with the `meta` of the same name. One that `is_group` is compared with the group too,
+    and becomes it. One that is `in_file_names` may also start a file's name, or be its folder's.
+    """
+
+    name: str
+    headers: tuple[str, ...]
+    is_group: bool = False
+    in_file_names: bool = False
+
+
 class Domain(ABC):
     name: str
-    reads: str  # completes "No ... under this folder"
+    file_kind: str  # completes "This file is not ..."
+    decoder_packages: tuple[str, ...]
     default_features: str
     notice = ""  # shown on every page
     paths_are_private = False
+    hashes_groups = False
+    label_keys: tuple[LabelKey, ...] = ()
+
+    @cached_property
+    def decoders(self) -> str:
+        """What is installed to decode with. A file that failed is tried again when this changes."""
+        packages = ("domain-cbir", *self.decoder_packages)
+        return " ".join(f"{name}={one.version}" for name in packages for one in distributions(name=name))
 
     @abstractmethod
     def recognises(self, head: bytes) -> bool:
@@ -63,6 +88,10 @@ class Domain(ABC):
     def arrange(self, facts: Sequence[Mapping[str, Any]], folders: Sequence[str]) -> Arrangement:
         """Divide one family's frames into items, given the facts and the folder of each."""
         return Arrangement([[index] for index in range(len(facts))])
+
+    def caption(self, meta: Mapping[str, str]) -> str:
+        """A few words that tell people what an item is."""
+        return ""
 
     def stored_group(self, name: str, secret: bytes) -> str:
         """The form in which a group from a label file is kept."""

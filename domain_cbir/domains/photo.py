@@ -11,7 +11,8 @@ from domain_cbir.features.picture import WORKING_SIDE, Picture
 
 class Photo(Domain):
     name = "photo"
-    reads = "photos (JPEG, PNG, TIFF, BMP, WebP, AVIF, GIF)"
+    file_kind = "a photo"
+    decoder_packages = ("pillow",)
     default_features = "hsv_histogram,correlogram,lbp,wavelet_moments,oriented_gradients,thumbnail:side=4"
 
     def recognises(self, head: bytes) -> bool:

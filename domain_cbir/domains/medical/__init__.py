@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from domain_cbir.domains.base import Arrangement, Decoded, Domain, Opened
+from domain_cbir.domains.base import Arrangement, Decoded, Domain, LabelKey, Opened
 from domain_cbir.domains.medical import dicom_files, pixels, privacy, stacks
 from domain_cbir.domains.medical.slices import Slice, decode_slices
 from domain_cbir.domains.medical.tags import Tags
@@ -16,10 +16,18 @@ from domain_cbir.sources import digest_of
 
 class Medical(Domain):
     name = "medical"
-    reads = "DICOM files"
+    file_kind = "a DICOM file"
+    decoder_packages = ("pydicom", "python-gdcm", "pyjpegls", "pylibjpeg-openjpeg", "pylibjpeg-libjpeg")
     default_features = "thumbnail:weight=4,rgb_histogram:weight=2,oriented_gradients"
     notice = "A research aid, not a diagnosis."
     paths_are_private = True  # folders are often named after patients
+    hashes_groups = True
+    label_keys = (
+        LabelKey("series_uid", ("seriesuid", "seriesinstanceuid", "series")),
+        LabelKey("study_uid", ("studyuid", "studyinstanceuid", "study")),
+        LabelKey("accession_number", ("accessionnumber", "accession", "accessionno", "accno")),
+        LabelKey("patient_id", ("patientid", "patient", "subjectid", "subject", "mrn"), is_group=True),
+    )
 
     def recognises(self, head: bytes) -> bool:
         return dicom_files.is_dicom(head)
@@ -44,6 +52,9 @@ class Medical(Domain):
             for number, piece in enumerate(islice(slices, max(numbers) + 1))
             if number in numbers
         }
+
+    def caption(self, meta: Mapping[str, str]) -> str:
+        return " · ".join(filter(None, map(meta.get, ("modality", "body_part", "series_description"))))
 
     def stored_group(self, name: str, secret: bytes) -> str:
         return privacy.keyed_hash(name, secret)

@@ -69,7 +69,7 @@ def modality_of(tags: Tags) -> str:
     if named_as_screen or _SCREEN_TYPES.search(tags.text("ImageType").upper()) or (captured and not placed):
         raise UnusableFile("a dose screen or another screen capture")
     if not tags.has("PixelData"):
-        raise UnusableFile(DAMAGED)
+        raise UnusableFile("has no pixel data, so it is truncated or only a header; copy it again")
     if not tags.text("PhotometricInterpretation").startswith("MONOCHROME"):
         raise UnusableFile("a colour rendering, without the scanner's values")
     return modality

@@ -1,0 +1,177 @@
+"""What the API returns. `as_json` gives each in the form that `--json` prints."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+# Called with the name of a stage, the steps done, and the steps in all if that is known.
+Progress = Callable[[str, int, int | None], None]
+
+
+def no_progress(stage: str, done: int, total: int | None) -> None:
+    """The `Progress` that shows nothing."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a frame came from: frame `number` of a file or zip member whose bytes had this `digest`."""
+
+    path: str
+    file: str
+    member: str | None
+    number: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Item:
+    """A stack or a photo. `id` is None for a query that is not in the collection."""
+
+    id: int | None
+    paths: list[str]
+    frames: int
+    label: str | None
+    group: str | None
+    meta: dict[str, str]
+    origins: list[Origin] = field(repr=False, compare=False, metadata={"json": False})
+
+
+@dataclass(frozen=True)
+class Match:
+    """A frame of the query, and the frame of the hit that is nearest to it. Frames count from 0."""
+
+    query_frame: int
+    frame: int
+    path: str
+    distance: float
+
+
+@dataclass(frozen=True)
+class BlockMap:
+    """What each block adds to a distance, row by row. `edges` are where blocks meet along a side, in 0..1."""
+
+    edges: list[float]
+    distances: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Hit(Item):
+    """An item found. The values of `contributions`, by feature, add up to `distance`."""
+
+    rank: int
+    distance: float
+    matches: list[Match]
+    contributions: dict[str, float]
+    blocks: dict[str, BlockMap] = field(repr=False, metadata={"json": False})
+
+
+@dataclass(frozen=True)
+class Result:
+    query: Item
+    hits: list[Hit]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+class Results(list[Result]):
+    """One result for each item found under a query's paths, and the files there that gave none."""
+
+    def __init__(self, results: Iterable[Result] = (), skipped: Iterable[Skipped] = ()) -> None:
+        super().__init__(results)
+        self.skipped = list(skipped)
+
+
+@dataclass(frozen=True)
+class Unmatched:
+    """A row of a label file that was not applied. `row` is the number that a spreadsheet shows."""
+
+    row: int
+    key: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class LabelReport:
+    """`matched` counts the rows applied, and `items` the items that they named."""
+
+    matched: int
+    items: int
+    unmatched: list[Unmatched]
+    ignored_columns: list[str]
+
+
+@dataclass(frozen=True)
+class IndexReport:
+    """The five counts are of items. `decoded` counts the files that had to be decoded."""
+
+    added: int
+    updated: int
+    moved: int
+    removed: int
+    unchanged: int
+    decoded: int
+    skipped: list[Skipped]
+    missing: list[str]
+    labels: LabelReport | None = None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Means over `queries`, with 95% `intervals` under the keys `map`, `precision_at_10` and so on.
+
+    The queries of a single group give None for an interval.
+    """
+
+    queries: int
+    map: float
+    precision_at: dict[int, float]
+    recall_at: dict[int, float]
+    intervals: dict[str, tuple[float, float] | None]
+
+
+@dataclass(frozen=True)
+class Evaluation(Scores):
+    """`chance` is the precision of a random ranking. `unscored` queries had no relevant item to find.
+
+    `precision_curve[i]` is P@(i + 1). `precision_recall[i]` is the interpolated precision at recall i / 10.
+    """
+
+    per_label: dict[str, Scores]
+    precision_curve: list[float]
+    precision_recall: list[float]
+    chance: float
+    items: int
+    groups: int
+    unscored: int
+    features: str
+
+
+@dataclass(frozen=True)
+class Info:
+    path: str
+    domain: str
+    format: int
+    features: str
+    items: int
+    frames: int
+    files: int
+    missing_files: int
+    groups: int
+    labels: dict[str, int]
+    unlabelled: int
+    meta_keys: list[str]
+    bytes: int
+
+
+def as_json(value: Any) -> Any:
+    """Results as plain lists, dictionaries, text and numbers."""
+    if is_dataclass(value):
+        shown = (one.name for one in fields(value) if one.metadata.get("json", True))
+        return {name: as_json(getattr(value, name)) for name in shown}
+    if isinstance(value, Mapping):
+        return {str(key): as_json(one) for key, one in value.items()}
+    return [as_json(one) for one in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,195 @@
+"""Which files were seen, and what was decoded from their bytes."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sqlite_utils import Database
+
+from domain_cbir.sources import Source
+from domain_cbir.store.paths import source_of, stored_name
+from domain_cbir.store.records import Candidate, Content, Frame, KnownFile, State
+from domain_cbir.store.vectors import Vectors
+
+_KNOWN = """
+SELECT files.id, file, member, stamp, volume, state, digest, problem, reader
+FROM files JOIN contents ON contents.id = content
+"""
+
+
+class Files:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def at(self, source: Source) -> KnownFile | None:
+        """The file that was at this place when it was last looked at."""
+        where = "WHERE file = ? AND member IS ? AND state = 'present'"
+        row = self._db.execute(_KNOWN + where, [stored_name(source.file), source.member]).fetchone()
+        return _known(row) if row else None
+
+    def __iter__(self) -> Iterator[KnownFile]:
+        return map(_known, self._db.execute(_KNOWN + "WHERE state IN ('present', 'missing')"))
+
+    def lacking(self, keys: Iterable[str]) -> list[KnownFile]:
+        """The usable files that lack the vectors of any of these features."""
+        where = """
+            WHERE state IN ('present', 'missing') AND EXISTS (
+                SELECT 1 FROM frames, json_each(?) AS wanted
+                WHERE frames.content = contents.id AND number = 0 AND NOT EXISTS (
+                    SELECT 1 FROM features JOIN vectors ON feature = features.id
+                    WHERE features.key = wanted.value AND frame = frames.id))
+        """
+        return list(map(_known, self._db.execute(_KNOWN + where, [json.dumps(list(keys))])))
+
+    def has_tried(self, digest: str, reader: str) -> bool:
+        """Whether these bytes are decoded, or have already defeated this reader."""
+        sql = "SELECT 1 FROM contents WHERE digest = ? AND (problem IS NULL OR reader = ?)"
+        return bool(self._db.execute(sql, [digest, reader]).fetchone())
+
+    def content(self, digest: str) -> Content | None:
+        """The decoded form of these bytes, less its vectors."""
+        sql = "SELECT id, family, found_group, meta FROM contents WHERE digest = ? AND problem IS NULL"
+        if not (row := self._db.execute(sql, [digest]).fetchone()):
+            return None
+        sql = "SELECT number, identity, pixels, facts FROM frames WHERE content = ? ORDER BY number"
+        frames = [_frame(*one) for one in self._db.execute(sql, [row[0]])]
+        return Content(digest, row[1], row[2], json.loads(row[3]), frames)
+
+    def add(self, content: Content) -> None:
+        """Keep a decoded content. Of one that is here already, only the vectors that it lacks are taken."""
+        self._db.execute(
+            """
+            INSERT INTO contents (digest, family, found_group, meta, problem, reader)
+            VALUES (?, ?, ?, ?, ?, ?)
+            ON CONFLICT (digest) DO UPDATE SET family = excluded.family, found_group = excluded.found_group,
+                meta = excluded.meta, problem = excluded.problem, reader = excluded.reader
+            WHERE problem IS NOT NULL
+            """,
+            [
+                *(content.digest, content.family, content.group, json.dumps(content.meta)),
+                *(content.problem, content.reader),
+            ],
+        )
+        for frame in content.frames:
+            self._db.execute(
+                """
+                INSERT OR IGNORE INTO frames (content, number, identity, pixels, facts)
+                SELECT id, ?, ?, ?, ? FROM contents WHERE digest = ?
+                """,
+                [frame.number, frame.identity, frame.pixels, json.dumps(frame.facts), content.digest],
+            )
+        Vectors(self._db).add(content)
+
+    def link(self, source: Source, volume: str, digest: str, *, fresh: bool) -> int:
+        """Record that `source` holds this content now, and return the file's id.
+
+        What it held before is replaced if the content is `fresh` and reads as an edit of it. Otherwise
+        that is missing, as when a drive with the same file names is mounted, and its item is kept.
+        """
+        values = {"file": stored_name(source.file), "member": source.member, "stamp": source.stamp}
+        sql = "SELECT id, family, meta, problem FROM contents WHERE digest = ?"
+        content, family, meta, problem = self._db.execute(sql, [digest]).fetchone()
+        sql = """
+            SELECT files.id, state, content, family, meta FROM files JOIN contents ON contents.id = content
+            WHERE file = :file AND member IS :member
+        """
+        same = None
+        for file_id, state, old_content, old_family, old_meta in self._db.execute(sql, values).fetchall():
+            if old_content == content:
+                same = file_id
+            elif fresh and not problem and (old_family == family or old_meta == meta):
+                self.mark([file_id], "replaced")
+            elif state == "present":
+                self.mark([file_id], "missing")
+        cursor = self._db.execute(
+            """
+            INSERT INTO files VALUES (:id, :file, :member, :stamp, :volume, :content, 'present')
+            ON CONFLICT (id) DO UPDATE SET stamp = :stamp, volume = :volume, state = 'present'
+            """,
+            values | {"id": same, "volume": stored_name(volume), "content": content},
+        )
+        self._db.execute("INSERT OR IGNORE INTO pending VALUES (?)", [family])
+        return same or cursor.lastrowid or 0
+
+    def mark(self, file_ids: Iterable[int], state: State) -> None:
+        for file_id in file_ids:
+            self._db.execute("UPDATE files SET state = ? WHERE id = ?", [state, file_id])
+            self._db.execute(
+                """
+                INSERT OR IGNORE INTO pending
+                SELECT family FROM files JOIN contents ON contents.id = content WHERE files.id = ?
+                """,
+                [file_id],
+            )
+
+    def pending_families(self) -> list[tuple[str, bool]]:
+        """Each family to assemble, and whether it has items. Those that have come first."""
+        return self._db.execute(
+            """
+            SELECT family, EXISTS (
+                SELECT 1 FROM contents JOIN files ON content = contents.id
+                JOIN placements ON placements.file = files.id
+                WHERE contents.family = pending.family AND item IS NOT NULL) AS has_items
+            FROM pending ORDER BY has_items DESC, (
+                SELECT min(file || coalesce(member, '')) FROM contents JOIN files ON content = contents.id
+                WHERE contents.family = pending.family)
+            """
+        ).fetchall()
+
+    def candidates(self, family: str) -> list[Candidate]:
+        """Every frame of every file of a family."""
+        rows = self._db.execute(
+            """
+            SELECT files.file, member, digest, found_group, meta, number, identity, pixels, facts,
+                state, files.id, frames.id, item, position
+            FROM contents JOIN files ON files.content = contents.id
+            JOIN frames ON frames.content = contents.id
+            LEFT JOIN placements ON placements.file = files.id AND frame = frames.id
+            WHERE family = ?
+            """,
+            [family],
+        )
+        return [
+            Candidate(
+                source_of(*row[:2]),
+                Content(row[2], family, row[3], json.loads(row[4])),
+                _frame(*row[5:9]),
+                *row[9:],
+            )
+            for row in rows
+        ]
+
+    def finish_assembly(self) -> None:
+        """Forget the files that are gone and in no item, and the contents that no file holds."""
+        self._db.execute(
+            """
+            DELETE FROM files WHERE state != 'present'
+            AND id NOT IN (SELECT file FROM placements WHERE position IS NOT NULL)
+            """
+        )
+        self._db.execute("DELETE FROM contents WHERE id NOT IN (SELECT content FROM files)")
+        self._db.execute("DELETE FROM pending")
+
+    def left_out(self) -> Iterator[tuple[int, Source, str]]:
+        """The id and place of each file that is wholly or partly in no item, and why."""
+        rows = self._db.execute(
+            """
+            SELECT files.id, file, member, problem, 0, 0 FROM files JOIN contents ON contents.id = content
+            WHERE problem IS NOT NULL
+            UNION ALL
+            SELECT files.id, files.file, member, min(reason), count(reason), count(*)
+            FROM files JOIN placements ON placements.file = files.id
+            WHERE files.id IN (SELECT file FROM placements WHERE reason IS NOT NULL) GROUP BY files.id
+            """
+        )
+        for file_id, file, member, reason, frames, total in rows:
+            yield file_id, source_of(file, member), reason if frames == total else f"in part, {reason}"
+
+
+def _known(row: tuple[Any, ...]) -> KnownFile:
+    return KnownFile(row[0], source_of(*row[1:4]), os.fsdecode(row[4]), *row[5:])
+
+
+def _frame(number: int, identity: str, pixels: str, facts: str) -> Frame:
+    return Frame(number, identity, pixels, json.loads(facts))

@@ -1,0 +1,186 @@
+"""Items: their frames, labels, groups and other columns."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+
+import numpy as np
+from sqlite_utils import Database
+
+from domain_cbir.results import Item
+from domain_cbir.sources import Source
+from domain_cbir.store.paths import source_of, stored_name
+from domain_cbir.store.records import Assignment, Candidate, Content, origin_of
+
+_LISTED = "(SELECT value FROM json_each(?))"
+
+
+class Items:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        db.conn.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
+
+    def get(self, ids: Iterable[int] | None = None) -> Iterator[Item]:
+        """These items, or all, in order of id."""
+        rows = self._db.execute(
+            f"""
+            SELECT items.id, label, "group", found_meta, given_meta, files.file, member, number, digest
+            FROM items CROSS JOIN placements ON item = items.id JOIN files ON files.id = placements.file
+            JOIN frames ON frames.id = frame JOIN contents ON contents.id = frames.content
+            WHERE position IS NOT NULL {"" if ids is None else f"AND items.id IN {_LISTED}"}
+            ORDER BY items.id, position
+            """,
+            [] if ids is None else [json.dumps(list(ids))],
+        )
+        for (item_id, label, group, found, given), frames in groupby(rows, lambda row: row[:5]):
+            origins = [origin_of(source_of(*row[5:7]), *row[7:]) for row in frames]
+            paths = list(dict.fromkeys(origin.path for origin in origins))
+            meta = json.loads(found) | json.loads(given)
+            yield Item(item_id, paths, len(origins), label, group, meta, origins)
+
+    def places(self) -> Iterator[tuple[int, int, Source]]:
+        """Each item's id with the id and place of each of its files, duplicates included."""
+        rows = self._db.execute(
+            """
+            SELECT DISTINCT item, files.id, files.file, member
+            FROM placements JOIN files ON files.id = placements.file WHERE item IS NOT NULL
+            """
+        )
+        return ((item, file_id, source_of(file, member)) for item, file_id, file, member in rows)
+
+    def in_scan_order(self) -> np.ndarray:
+        """(2, items): each item's id and its count of frames, in an order that depends on pixels alone."""
+        sql = """
+            SELECT id, (SELECT count(position) FROM placements WHERE item = items.id)
+            FROM items ORDER BY key, id
+        """
+        return np.array(self._db.execute(sql).fetchall(), np.int64).reshape(-1, 2).T.copy()
+
+    def labelled(self) -> list[tuple[int, str, str | None]]:
+        """The id, label and group of each labelled item, in scan order."""
+        sql = 'SELECT id, label, "group" FROM items WHERE label IS NOT NULL ORDER BY key, id'
+        return self._db.execute(sql).fetchall()
+
+    def given(self) -> list[tuple[int, str | None, str | None]]:
+        """Each item's id, with the label and group that it has been given."""
+        return self._db.execute("SELECT id, label, given_group FROM items").fetchall()
+
+    def found_groups(self) -> dict[int, str]:
+        return dict(self._db.execute("SELECT id, found_group FROM items WHERE found_group IS NOT NULL"))
+
+    def meta_keys(self) -> list[str]:
+        sql = "SELECT DISTINCT entry.key FROM items, json_each(json_patch(found_meta, given_meta)) AS entry"
+        return sorted(key for (key,) in self._db.execute(sql))
+
+    def having(self, key: str, values: Collection[str]) -> list[int]:
+        """The items whose label, group or meta `key` is one of `values`, in any letter case."""
+        wanted = json.dumps([value.casefold() for value in values])
+        if key in ("label", "group"):
+            return self._ids(f'casefold("{key}") IN {_LISTED}', [wanted])
+        entries = "json_each(json_patch(found_meta, given_meta)) AS entry"
+        where = f"EXISTS (SELECT 1 FROM {entries} WHERE entry.key = ? AND casefold(entry.value) IN {_LISTED})"
+        return self._ids(where, [key, wanted])
+
+    def holding(self, stack: Sequence[Candidate]) -> list[int]:
+        """The items that hold any of these frames, or an earlier state of one of their files."""
+        content = stack[0].content
+        by_frame = self._db.execute(
+            f"""
+            SELECT item FROM contents JOIN frames ON content = contents.id
+            JOIN placements ON frame = frames.id
+            WHERE family = ? AND identity IN {_LISTED} AND item IS NOT NULL
+            GROUP BY item ORDER BY count(*) DESC
+            """,
+            [content.family, json.dumps([one.frame.identity for one in stack])],
+        ).fetchall()
+        sql = """
+            SELECT item FROM files JOIN contents ON contents.id = content
+            JOIN placements ON placements.file = files.id
+            WHERE files.file = ? AND member IS ? AND meta = ? AND item IS NOT NULL
+        """
+        by_place = (
+            row
+            for source in ([] if by_frame else dict.fromkeys(one.source for one in stack))
+            for row in self._db.execute(
+                sql, [stored_name(source.file), source.member, json.dumps(content.meta)]
+            )
+        )
+        return list(dict.fromkeys(item for (item,) in (*by_frame, *by_place)))
+
+    def grouped_with(self, own: Sequence[int], found_group: str | None) -> list[int]:
+        """The items in the group of a query that is the items `own` and whose files name `found_group`.
+
+        A label file's groups count for more than the files', which may share a made-up patient ID.
+        """
+        sql = f"SELECT DISTINCT given_group FROM items WHERE id IN {_LISTED} AND given_group IS NOT NULL"
+        if given := [group for (group,) in self._db.execute(sql, [json.dumps(own)])]:
+            where = f'"group" IN {_LISTED} OR (found_group = ? AND given_group IS NULL)'
+            return self._ids(where, [json.dumps(given), found_group])
+        where = '"group" = ? OR "group" IN (SELECT "group" FROM items WHERE found_group = ?)'
+        return self._ids(where, [found_group, found_group])
+
+    def save(self, item_id: int | None, key: str, content: Content) -> tuple[int, bool]:
+        """Add an item, or refresh one. Returns its id, and whether anything about it is new."""
+        cursor = self._db.execute(
+            """
+            INSERT INTO items (id, key, found_group, found_meta) VALUES (:id, :key, :group, :meta)
+            ON CONFLICT (id) DO UPDATE SET key = :key, found_group = :group, found_meta = :meta
+            WHERE (key, found_group, found_meta) IS NOT (:key, :group, :meta)
+            """,
+            {"id": item_id, "key": key, "group": content.group, "meta": json.dumps(content.meta)},
+        )
+        return item_id or cursor.lastrowid or 0, cursor.rowcount > 0
+
+    def unplace(self, candidates: Iterable[Candidate]) -> None:
+        sql = "DELETE FROM placements WHERE file = ? AND frame = ?"
+        self._db.conn.executemany(sql, ((one.file_id, one.frame_id) for one in candidates))
+
+    def place(self, frame: Candidate, item: int | None, position: int | None, reason: str | None) -> None:
+        values = [frame.file_id, frame.frame_id, item, position, reason]
+        self._db.execute("INSERT INTO placements VALUES (?, ?, ?, ?, ?)", values)
+
+    def remove(self, ids: Iterable[int]) -> None:
+        self._db.execute(f"DELETE FROM items WHERE id IN {_LISTED}", [json.dumps(list(ids))])
+
+    def assign(self, assignments: Mapping[int, Assignment]) -> None:
+        self._db.conn.executemany(
+            """
+            UPDATE items SET label = coalesce(?, label), given_group = coalesce(?, given_group),
+                given_meta = json_patch(given_meta, ?) WHERE id = ?
+            """,
+            (
+                (one.label, one.group, json.dumps(one.meta, ensure_ascii=False), item_id)
+                for item_id, one in assignments.items()
+            ),
+        )
+        self.derive_groups()
+
+    def derive_groups(self) -> None:
+        """An item with no given group takes the one given to its patient's other items, if they agree."""
+        self._db.execute(
+            """
+            UPDATE items SET "group" = derived.value FROM (
+                SELECT id, coalesce(given_group, shared, found_group) AS value FROM items LEFT JOIN (
+                    SELECT found_group, min(given_group) AS shared FROM items
+                    GROUP BY found_group HAVING count(DISTINCT given_group) = 1
+                ) USING (found_group)
+            ) AS derived WHERE derived.id = items.id AND "group" IS NOT derived.value
+            """
+        )
+
+    def counts(self) -> dict[str, int]:
+        return next(
+            self._db.query(
+                """
+                SELECT count(*) AS items, count(*) - count(label) AS unlabelled,
+                    count(DISTINCT "group") AS groups,
+                    (SELECT count(position) FROM placements) AS frames,
+                    (SELECT count(DISTINCT file) FROM placements WHERE position IS NOT NULL) AS files,
+                    (SELECT count(*) FROM files WHERE state = 'missing') AS missing_files
+                FROM items
+                """
+            )
+        )
+
+    def _ids(self, where: str, parameters: Sequence[str | None]) -> list[int]:
+        return [item_id for (item_id,) in self._db.execute(f"SELECT id FROM items WHERE {where}", parameters)]

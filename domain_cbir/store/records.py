@@ -1,0 +1,76 @@
+"""The plain values that go into the store and come out of it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from domain_cbir.results import Origin
+from domain_cbir.sources import Source
+
+# A missing file keeps its place in its item. A replaced or pruned one loses it at the next assembly.
+State = Literal["present", "missing", "replaced", "pruned"]
+
+
+@dataclass(frozen=True)
+class Frame:
+    number: int
+    identity: str
+    pixels: str
+    facts: dict[str, Any]
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Content:
+    """What decoding one file gave: its frames, or the `problem` that this `reader` had with it."""
+
+    digest: str
+    family: str
+    group: str | None = None
+    meta: dict[str, str] = field(default_factory=dict)
+    frames: list[Frame] = field(default_factory=list)
+    problem: str | None = None
+    reader: str | None = None
+
+
+@dataclass(frozen=True)
+class KnownFile:
+    id: int
+    source: Source
+    volume: str
+    state: State
+    digest: str
+    problem: str | None
+    reader: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A frame in a file, which may get a place in an item. `item` and `position` are its place so far."""
+
+    source: Source
+    content: Content
+    frame: Frame
+    state: State = "present"
+    file_id: int = 0
+    frame_id: int = 0
+    item: int | None = None
+    position: int | None = None
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.source, self.frame.number, self.content.digest)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a label file says of one item. None leaves a value as it is."""
+
+    label: str | None = None
+    group: str | None = None
+    meta: dict[str, str] = field(default_factory=dict)
+
+
+def origin_of(source: Source, number: int, digest: str) -> Origin:
+    return Origin(source.path, source.file, source.member, number, digest)
