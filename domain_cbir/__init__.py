@@ -1,0 +1,60 @@
+"""Find similar CT and MRI series, cotton samples and photos. Start with `Collection`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from domain_cbir.errors import CbirError
+from domain_cbir.results import (
+    Evaluation,
+    Hit,
+    IndexReport,
+    Info,
+    Item,
+    LabelReport,
+    Result,
+    Results,
+    as_json,
+)
+
+if TYPE_CHECKING:
+    from domain_cbir.collection import Collection
+    from domain_cbir.features.picture import Picture
+    from domain_cbir.features.profile import Profile
+    from domain_cbir.ranking.ranker import Ranker
+    from domain_cbir.report.evaluation_page import evaluation_page
+    from domain_cbir.report.query_page import query_page
+
+# Loaded on first use, so that `domain-cbir --help` does not wait for NumPy.
+_MODULE_OF = {
+    "Collection": "collection",
+    "Picture": "features.picture",
+    "Profile": "features.profile",
+    "Ranker": "ranking.ranker",
+    "evaluation_page": "report.evaluation_page",
+    "query_page": "report.query_page",
+}
+
+__all__ = [
+    "CbirError",
+    "Collection",
+    "Evaluation",
+    "Hit",
+    "IndexReport",
+    "Info",
+    "Item",
+    "LabelReport",
+    "Picture",
+    "Profile",
+    "Ranker",
+    "Result",
+    "Results",
+    "as_json",
+    "evaluation_page",
+    "query_page",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

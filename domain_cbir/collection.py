@@ -1,0 +1,241 @@
+"""The public API. It only wires the rooms below."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from domain_cbir.domains import DOMAINS, domain_named
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError, require_whole
+from domain_cbir.features.profile import Profile
+from domain_cbir.labels.applying import apply_table, label_from_folders
+from domain_cbir.labels.table import LabelTable, read_table
+from domain_cbir.results import (
+    Evaluation,
+    IndexReport,
+    Info,
+    Item,
+    LabelReport,
+    Origin,
+    Progress,
+    Results,
+    no_progress,
+)
+from domain_cbir.searching.filters import Where, ids_where
+from domain_cbir.searching.previews import Preview, previews
+from domain_cbir.sources import Paths, canonical, resolve_roots
+from domain_cbir.store import database
+from domain_cbir.store.database import Store
+
+if TYPE_CHECKING:  # Numba and the worker pool are slow to load, so each waits for the method that needs it
+    from domain_cbir.store.scan_cache import Scan
+
+File = str | os.PathLike[str]
+Features = str | Iterable[str]
+
+
+class Collection:
+    """One SQLite file of one domain's items. Each call opens it anew, so there is nothing to close."""
+
+    def __init__(self, path: Path, domain: Domain) -> None:
+        """Use `create` or `open`."""
+        self.path, self.domain = path, domain
+        self._scan: Scan | None = None
+
+    @classmethod
+    def create(
+        cls, path: File, domain: str, *, features: Features = "default", block_size: int | None = None
+    ) -> Self:
+        """Make an empty collection of `medical`, `cotton` or `photo` items where no file is yet."""
+        collection = cls(_absolute(path), domain_named(domain))
+        profile = collection._parse(features, block_size)
+        if not database.is_vacant(collection.path):
+            raise CbirError(f"{collection.path} exists already. Open it, or choose another name.")
+        database.create(collection.path, domain, str(profile))
+        return cls.open(path, domain)
+
+    @classmethod
+    def open(cls, path: File, domain: str | None = None) -> Self:
+        """Open a collection. With a `domain`, it must be of that one."""
+        with database.opened(_absolute(path)) as store:
+            collection = cls(store.path, domain_named(store.settings["domain"]))
+        if domain not in (None, collection.domain.name):
+            raise CbirError(
+                f"{collection.path} is a {collection.domain.name} collection, and cannot hold {domain} "
+                "items. Give them a file of their own."
+            )
+        return collection
+
+    @classmethod
+    def at(cls, path: File, domain: str | None = None) -> Self:
+        """Open a collection or, if there is none, let the first `index` that finds input create it."""
+        if not database.is_vacant(_absolute(path)):
+            return cls.open(path, domain)
+        if domain is None:
+            raise CbirError(
+                f"There is no collection at {path}. To make one, add --domain {'|'.join(DOMAINS)}."
+            )
+        return cls(_absolute(path), domain_named(domain))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scan = None  # unmaps the scan cache
+
+    def __repr__(self) -> str:
+        return f"<{self.domain.name} collection at {self.path}>"
+
+    def index(
+        self,
+        paths: Paths,
+        *,
+        labels: File | None = None,
+        label_column: str | None = None,
+        group_column: str | None = None,
+        label_from_folder: bool = False,
+        features: Features | None = None,
+        block_size: int | None = None,
+        prune: bool = False,
+        workers: int | None = None,
+        progress: Progress = no_progress,
+    ) -> IndexReport:
+        """Add or refresh the files, folders and zips at `paths`. Only new or changed files are decoded.
+
+        `features` or `block_size` change the whole collection's. `prune` removes what was deleted.
+        """
+        from domain_cbir.indexing.run import IndexRun
+        from domain_cbir.indexing.survey import require_input
+
+        require_whole("workers", workers or 1, 1, 512)
+        roots = resolve_roots(paths)
+        table = self._read_labels(labels, label_column, group_column) if labels else None
+        ignored = database.own_paths(self.path) | ({str(table.path)} if table else set())
+        if database.is_vacant(self.path):
+            first = self._parse("default" if features is None else features, block_size)
+            require_input(self.domain, roots, ignored)
+            database.create(self.path, self.domain.name, str(first))
+            self.open(self.path, self.domain.name)  # another process may have made it first
+        with database.opened(self.path) as store:
+            profile = self._parse(store.settings["features"] if features is None else features, block_size)
+            run = IndexRun(store, self.domain, workers, progress)
+            changes_features = features is not None or block_size is not None
+            report = run.run(roots, profile if changes_features else None, prune=prune, ignored=ignored)
+            with store.writing():
+                if label_from_folder:
+                    label_from_folders(store, self.domain, run.items)
+                return replace(report, labels=apply_table(store, self.domain, table)) if table else report
+
+    def label(
+        self, file: File, *, label_column: str | None = None, group_column: str | None = None
+    ) -> LabelReport:
+        """Set labels, groups and other columns from a CSV, TSV or xlsx file. Empty cells change nothing."""
+        table = self._read_labels(file, label_column, group_column)
+        with database.opened(self.path) as store, store.writing():
+            return apply_table(store, self.domain, table)
+
+    def items(self, *, where: Where | None = None) -> list[Item]:
+        with self._reading() as store:
+            return list(store.items.get(ids_where(store, self.domain, where)))
+
+    def info(self) -> Info:
+        with self._reading() as store:
+            return Info(
+                path=str(self.path),
+                domain=self.domain.name,
+                format=store.format,
+                features=store.settings["features"],
+                labels=dict(sorted(Counter(label for _, label, _ in store.items.labelled()).items())),
+                meta_keys=store.items.meta_keys(),
+                bytes=self.path.stat().st_size,
+                **store.items.counts(),
+            )
+
+    def search(
+        self,
+        paths: Paths,
+        k: int = 10,
+        *,
+        profile: str | None = None,
+        where: Where | None = None,
+        same_group: bool = False,
+        exact: bool = False,
+        progress: Progress = no_progress,
+    ) -> Results:
+        """The `k` nearest items to each item under `paths`: never itself, nor by default its group.
+
+        `exact` compares a long series with every item of a large collection, and not with a shortlist.
+        """
+        from domain_cbir.searching.hits import allowed_items, answer
+        from domain_cbir.searching.queries import read_queries
+
+        require_whole("k", k, 1)
+        roots = resolve_roots(paths)
+        with self._reading() as store:
+            scan = self._scanning(store, profile)
+            allowed = allowed_items(scan, ids_where(store, self.domain, where))
+            queries, skipped = read_queries(store, self.domain, scan.ranker.profile, roots, progress)
+            results = Results(skipped=skipped)
+            for query in queries:
+                results.append(answer(store, scan, query, allowed, k=k, same_group=same_group, exact=exact))
+                progress("Searching", len(results), len(queries))
+            return results
+
+    def evaluate(
+        self,
+        *,
+        profile: str | None = None,
+        where: Where | None = None,
+        queries: int = 2000,
+        seed: int = 0,
+        progress: Progress = no_progress,
+    ) -> Evaluation:
+        """Score the ranking on the labelled items, leaving out each query's group.
+
+        With more than `queries` of them, a seeded sample are the queries.
+        """
+        from domain_cbir.evaluation.labelled import Labelled
+        from domain_cbir.evaluation.leave_out import evaluate
+
+        require_whole("queries", queries, 1)
+        require_whole("seed", seed, 0)
+        with self._reading() as store:
+            scan, ids = self._scanning(store, profile), ids_where(store, self.domain, where)
+            rows = [row for row in store.items.labelled() if ids is None or row[0] in ids]
+        items = Labelled.of(
+            scan.numbers(row[0] for row in rows), [row[1] for row in rows], [row[2] for row in rows]
+        )
+        return evaluate(scan.ranker, items, queries, seed, progress)
+
+    def previews(self, origins: Iterable[Origin], side: int = 256) -> Iterator[tuple[Origin, Preview]]:
+        """Each of these frames, from items' `origins`, with its pictures or the reason why it has none."""
+        return previews(self.domain, origins, side)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Store]:
+        with database.opened(self.path) as store, store.reading():
+            yield store
+
+    def _parse(self, features: Features, block_size: int | None = None) -> Profile:
+        return Profile.parse(features, default=self.domain.default_features, block_size=block_size)
+
+    def _read_labels(self, file: File, label_column: str | None, group_column: str | None) -> LabelTable:
+        return read_table(Path(canonical(file)), self.domain, label_column, group_column)
+
+    def _scanning(self, store: Store, name: str | None) -> "Scan":
+        """`default` is what the collection was indexed with, which need not be its domain's default."""
+        from domain_cbir.store.scan_cache import ScanCache
+
+        profile = Profile.parse(name or "default", default=store.settings["features"])
+        scan = self._scan
+        if not scan or (scan.revision, scan.ranker.profile) != (store.settings["revision"], profile):
+            scan = self._scan = ScanCache(store).scan(profile)
+        return scan
+
+
+def _absolute(path: File) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))

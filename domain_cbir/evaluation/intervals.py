@@ -1,0 +1,32 @@
+"""Uncertainty of a mean over queries."""
+
+import numpy as np
+
+RESAMPLES = 2000
+
+
+def resampled_means(scores: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray | None:
+    """Means of `scores`, (queries, measures), over resamples of whole groups. One group gives None.
+
+    The queries of one patient or bale rise and fall together, so they are not drawn apart.
+    """
+    members = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(members)
+    if len(sizes) < 2:
+        return None
+    totals = np.zeros((len(sizes), scores.shape[1]))
+    np.add.at(totals, members, scores)
+    random = np.random.default_rng(seed)
+    draws = (
+        np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+        for _ in range(RESAMPLES)
+    )
+    return np.array([times @ totals / (times @ sizes) for times in draws])
+
+
+def intervals(scores: np.ndarray, groups: np.ndarray, seed: int) -> list[tuple[float, float] | None]:
+    """The 95% percentile interval of the mean of each column of `scores`."""
+    means = resampled_means(scores, groups, seed)
+    if means is None:
+        return [None] * scores.shape[1]
+    return [(low, high) for low, high in np.percentile(means, [2.5, 97.5], axis=0).T.tolist()]

@@ -1,0 +1,72 @@
+"""Each labelled item is a query against the labelled items of the other groups."""
+
+import numpy as np
+
+from domain_cbir.errors import CbirError
+from domain_cbir.evaluation import metrics
+from domain_cbir.evaluation.intervals import intervals
+from domain_cbir.evaluation.labelled import Labelled
+from domain_cbir.ranking.ranker import Ranker
+from domain_cbir.results import Evaluation, Progress, Scores
+
+CUTOFFS = (1, 5, 10, 20)
+CURVE_DEPTH = 50
+_MEASURES = ["map", *(f"precision_at_{k}" for k in CUTOFFS), *(f"recall_at_{k}" for k in CUTOFFS)]
+
+
+def scorable(items: Labelled) -> np.ndarray:
+    """The places of the items that have something to find. Raises if the labels cannot score a ranking."""
+    if len(items.names) < 2:
+        found = f"only the label {items.names[0]!r}" if items.names else "no labels"
+        raise CbirError(f"The items have {found}, and at least two are needed. Add them with `label`.")
+    places = np.flatnonzero(items.relevant_counts())
+    if not len(places):
+        raise CbirError(
+            "No label is shared by two groups, so no query has anything to find. "
+            "Label items of more patients or bales alike."
+        )
+    return places
+
+
+def evaluate(ranker: Ranker, items: Labelled, most_queries: int, seed: int, progress: Progress) -> Evaluation:
+    places = queries = scorable(items)
+    if len(places) > most_queries:
+        queries = np.sort(np.random.default_rng(seed).choice(places, most_queries, replace=False))
+    rows, curves, by_recall, chances = [], [], [], []
+    for done, query in enumerate(queries, start=1):
+        others = items.groups != items.groups[query]
+        distances = ranker.distances(ranker.frames_of(items.numbers[query]), items.numbers[others])
+        relevant = (items.labels[others] == items.labels[query])[np.argsort(distances, kind="stable")]
+        curve = metrics.precision_curve(relevant, CURVE_DEPTH)
+        at_cutoffs = [curve[k - 1] for k in CUTOFFS] + [metrics.recall_at(relevant, k) for k in CUTOFFS]
+        rows.append([metrics.average_precision(relevant), *at_cutoffs])
+        curves.append(curve)
+        by_recall.append(metrics.precision_by_recall(relevant))
+        chances.append(relevant.mean())
+        progress("Scoring", done, len(queries))
+    table, labels, groups = np.array(rows), items.labels[queries], items.groups[queries]
+    return Evaluation(
+        **vars(_scores(table, groups, seed)),
+        per_label={
+            items.names[label]: _scores(table[labels == label], groups[labels == label], seed)
+            for label in np.unique(labels)
+        },
+        precision_curve=np.mean(curves, axis=0).tolist(),
+        precision_recall=np.mean(by_recall, axis=0).tolist(),
+        chance=float(np.mean(chances)),
+        items=len(items),
+        groups=len(np.unique(items.groups)),
+        unscored=len(items) - len(places),
+        features=str(ranker.profile),
+    )
+
+
+def _scores(table: np.ndarray, groups: np.ndarray, seed: int) -> Scores:
+    means = dict(zip(_MEASURES, table.mean(axis=0).tolist(), strict=True))
+    return Scores(
+        queries=len(table),
+        map=means["map"],
+        precision_at={k: means[f"precision_at_{k}"] for k in CUTOFFS},
+        recall_at={k: means[f"recall_at_{k}"] for k in CUTOFFS},
+        intervals=dict(zip(_MEASURES, intervals(table, groups, seed), strict=True)),
+    )

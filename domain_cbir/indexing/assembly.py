@@ -1,0 +1,116 @@
+"""Turns stored frames into items, keeping each item's id through moves, edits and added slices.
+
+It reads the store alone, in one transaction, so a run that is killed loses no decoding.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.indexing.stacking import Stack, Stacking, is_there, key_of, stack_family
+from domain_cbir.store.database import Store
+from domain_cbir.store.records import Candidate
+
+
+@dataclass
+class Changes:
+    """Ids of items."""
+
+    added: set[int] = field(default_factory=set)
+    updated: set[int] = field(default_factory=set)
+    moved: set[int] = field(default_factory=set)
+    removed: set[int] = field(default_factory=set)
+
+
+def assemble(store: Store, domain: Domain) -> Changes:
+    assembly = _Assembly(store, domain)
+    families = store.files.pending_families()
+    # An edited photo is a new family, so every item without frames must be known before any is added.
+    planned = [assembly.plan(family) for family, has_items in families if has_items]
+    for plan in planned:
+        assembly.apply(plan)
+    for family, has_items in families:
+        if not has_items:
+            assembly.apply(assembly.plan(family))
+    changes = assembly.changes
+    store.items.remove(changes.removed)
+    store.files.finish_assembly()
+    if changes.added or changes.updated or changes.removed:
+        store.items.derive_groups()
+        store.settings.new_revision()
+    return changes
+
+
+@dataclass(frozen=True)
+class _Plan:
+    stacking: Stacking
+    ids: dict[int, int]  # the item that each stack continues, by the stack's index
+    paths_before: dict[int, set[str]]
+
+
+class _Assembly:
+    def __init__(self, store: Store, domain: Domain) -> None:
+        self._store, self._domain = store, domain
+        self.changes = Changes()
+        self._replaced_at: dict[str, int] = {}
+
+    def plan(self, family: str) -> _Plan:
+        candidates = self._store.files.candidates(family)
+        self._store.items.unplace(candidates)
+        stacking = stack_family(
+            self._domain, (one for one in candidates if one.state in ("present", "missing"))
+        )
+        item_of_frame, paths_before = {}, defaultdict(set)
+        for one in candidates:
+            if one.item is not None and one.position is not None:
+                item_of_frame[one.frame.identity] = one.item
+                paths_before[one.item].add(one.source.path)
+                if one.state == "replaced":
+                    self._replaced_at[one.source.path] = one.item
+        ids = _continuations(stacking.stacks, item_of_frame)
+        self.changes.removed |= paths_before.keys() - ids.values()
+        return _Plan(stacking, ids, paths_before)
+
+    def apply(self, plan: _Plan) -> None:
+        items, stacking = self._store.items, plan.stacking
+        item_of: dict[Candidate, int] = {}
+        for index, stack in enumerate(stacking.stacks):
+            known = plan.ids.get(index) or self._inherit(stack)
+            item, is_new = items.save(known, key_of(stack), stack[0].content)
+            if is_new:
+                (self.changes.updated if known else self.changes.added).add(item)
+            elif plan.paths_before.get(item) != {one.source.path for one in stack}:
+                self.changes.moved.add(item)
+            for position, one in enumerate(stack):
+                item_of[one] = item
+                items.place(one, item, position, None)
+        for one, reason in stacking.left_out.items():
+            items.place(one, None, None, reason)
+        for copy, chosen in stacking.copies.items():
+            items.place(copy, item_of.get(chosen), None, stacking.reason_for(copy))
+        self._store.files.mark({copy.file_id for copy in stacking.copies if not is_there(copy)}, "missing")
+
+    def _inherit(self, stack: Stack) -> int | None:
+        """The item, about to be removed, whose file was edited into one of this stack's."""
+        for one in stack:
+            item = self._replaced_at.get(one.source.path)
+            if item is not None and item in self.changes.removed:
+                self.changes.removed.remove(item)
+                return item
+        return None
+
+
+def _continuations(stacks: list[Stack], item_of_frame: dict[str, int]) -> dict[int, int]:
+    """Pair stacks with items, one to one, those that share most frames first."""
+    shared = Counter(
+        (index, item_of_frame[one.frame.identity])
+        for index, stack in enumerate(stacks)
+        for one in stack
+        if one.frame.identity in item_of_frame
+    )
+    stack_of_item: dict[int, int] = {}
+    ids: dict[int, int] = {}
+    for (index, item), _ in shared.most_common():
+        if index not in ids and item not in stack_of_item:
+            ids[index], stack_of_item[item] = item, index
+    return ids

@@ -1,0 +1,31 @@
+"""Makes runs that decode files take turns. The system frees the lock of one that is killed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import filelock
+
+from domain_cbir.errors import CbirError
+from domain_cbir.results import Progress
+from domain_cbir.store.database import Store, side_folder
+
+
+@contextmanager
+def one_run_at_a_time(store: Store, progress: Progress) -> Iterator[None]:
+    folder = side_folder(store.path)
+    lock = filelock.FileLock(folder / "index.lock")
+    try:
+        folder.mkdir(0o700, exist_ok=True)
+        while not lock.is_locked:
+            with suppress(filelock.Timeout):
+                lock.acquire(timeout=1)
+                break
+            progress("Waiting for another run to end", 0, None)
+    except OSError as error:
+        raise CbirError(
+            f"{folder} cannot be written ({error.strerror}). Check its disk and permissions."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,73 @@
+"""Reads files in worker processes, so that all cores work and a crashing decoder costs one file."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import cv2
+import loky
+
+from domain_cbir.indexing.reading import Reader
+from domain_cbir.sources import Source
+from domain_cbir.store.records import Content
+
+CRASHED = "its decoder crashed or ran out of memory; export it again, uncompressed"
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_AHEAD_PER_WORKER = 4
+
+Outcome = tuple[Source, Content | str]
+
+
+def read_all(reader: Reader, sources: Iterable[Source], workers: int | None = None) -> Iterator[Outcome]:
+    """Each source with its `Reader.read`, in order. Only a few are in flight, so memory stays flat."""
+    count = workers or loky.cpu_count()
+    running: deque[tuple[Source, Future[Content | str]]] = deque()
+
+    def oldest() -> Outcome:
+        source, future = running.popleft()
+        if _crashed(future):  # any file in flight may be to blame, so this one gets a turn alone
+            for _, other in running:
+                other.exception()
+            future = _submit(reader, source, count)
+        return source, CRASHED if _crashed(future) else future.result()
+
+    for source in sources:
+        running.append((source, _submit(reader, source, count)))
+        if len(running) >= _AHEAD_PER_WORKER * count:
+            yield oldest()
+    while running:
+        yield oldest()
+
+
+def _crashed(future: Future[Any]) -> bool:
+    return isinstance(future.exception(), loky.BrokenProcessPool)
+
+
+def _submit(reader: Reader, source: Source, workers: int) -> Future[Any]:
+    pool = loky.get_reusable_executor(workers, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD)
+    try:
+        return pool.submit(reader.read, source)
+    except loky.BrokenProcessPool as error:  # a worker died this instant
+        failed: Future[Any] = Future()
+        failed.set_exception(error)
+        return failed
+
+
+def _start(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    cv2.setNumThreads(1)
+    with open(os.devnull, "wb") as nowhere:  # decoders written in C print what they find in a file
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(nowhere.fileno(), 2)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

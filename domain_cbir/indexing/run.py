@@ -1,0 +1,159 @@
+"""One run of `index`: decode what is new, note what is gone, and assemble the items."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import UnusableFile
+from domain_cbir.features.profile import Profile, Term
+from domain_cbir.indexing.assembly import assemble
+from domain_cbir.indexing.backfill import add_features
+from domain_cbir.indexing.lock import one_run_at_a_time
+from domain_cbir.indexing.pool import read_all
+from domain_cbir.indexing.reading import Reader
+from domain_cbir.indexing.survey import nothing_usable, recognised
+from domain_cbir.results import IndexReport, Progress, Skipped
+from domain_cbir.sources import CANNOT_READ, Source, Walk, is_under_any, volume_of
+from domain_cbir.store.database import Store, own_paths
+from domain_cbir.store.records import Content, KnownFile
+
+COMMIT_SECONDS = 1.0  # the most work that a kill can undo
+
+
+class IndexRun:
+    """After `run`, `items` holds the ids of those that have a file under the roots."""
+
+    def __init__(self, store: Store, domain: Domain, workers: int | None, progress: Progress) -> None:
+        self._store, self._domain, self._workers, self._progress = store, domain, workers, progress
+        self._seen: set[int] = set()
+        self._skipped: dict[str, str] = {}
+        self._decoded = 0
+        self._volume_of = lru_cache(maxsize=64)(volume_of)
+        self.items: set[int] = set()
+
+    def run(
+        self, roots: list[str], profile: Profile | None, *, prune: bool, ignored: set[str]
+    ) -> IndexReport:
+        store = self._store
+        with one_run_at_a_time(store, self._progress):
+            current = Profile.parse(store.settings["features"])
+            # Both sets are kept whole until the end, so that a run cut short leaves one that works.
+            terms = tuple((current.extractors | (profile or current).extractors).values())
+            ignored = ignored | own_paths(store.path)
+            walk = Walk(roots, ignored.__contains__, self._is_unchanged)
+            changed = list(recognised(self._domain, self._changed(walk), self._skipped))
+            self._skipped |= walk.problems
+            if not (changed or self._seen or self._was_emptied(roots)):
+                raise nothing_usable(self._domain, roots, self._skipped)
+            self._decode(changed, terms)
+            with store.writing():
+                self._note_missing(roots, set(walk.problems), prune)
+                changes = assemble(store, self._domain)
+            if profile and profile != current:
+                self._switch_to(profile)
+        self.items = {item for item, file_id, _ in store.items.places() if file_id in self._seen}
+        for file_id, source, reason in store.files.left_out():
+            if file_id in self._seen:
+                self._skipped[source.path] = reason
+        return IndexReport(
+            added=len(changes.added),
+            updated=len(changes.updated),
+            moved=len(changes.moved),
+            removed=len(changes.removed),
+            unchanged=len(self.items - changes.added - changes.updated - changes.moved),
+            decoded=self._decoded,
+            skipped=[Skipped(*entry) for entry in sorted(self._skipped.items())],
+            missing=sorted(one.source.path for one in self._under(roots) if one.state == "missing"),
+        )
+
+    def _known_as_it_is(self, source: Source) -> KnownFile | None:
+        known = self._store.files.at(source)
+        if known and known.source.stamp == source.stamp and known.reader in (None, self._domain.decoders):
+            return known
+        return None
+
+    def _is_unchanged(self, source: Source) -> bool:
+        return bool(self._known_as_it_is(source))
+
+    def _changed(self, sources: Iterable[Source]) -> Iterator[Source]:
+        for count, source in enumerate(sources, start=1):
+            self._progress("Looking for files", count, None)
+            if known := self._known_as_it_is(source):
+                self._seen.add(known.id)
+            else:
+                yield source
+
+    def _decode(self, sources: list[Source], terms: tuple[Term, ...]) -> None:
+        ready: list[tuple[Source, Content | str]] = []  # a content, or the digest of a stored one
+        done, committed = 0, time.monotonic()
+
+        def advance() -> None:
+            nonlocal done, committed
+            done += 1
+            self._progress("Reading files", done, len(sources))
+            if time.monotonic() - committed > COMMIT_SECONDS:
+                self._record(ready)
+                committed = time.monotonic()
+
+        def unknown() -> Iterator[Source]:
+            for source in sources:
+                try:
+                    digest = source.digest()
+                    if not self._store.files.has_tried(digest, self._domain.decoders):
+                        yield source
+                        continue
+                    ready.append((source, digest))
+                except UnusableFile as error:
+                    self._skipped[source.path] = str(error)
+                advance()
+
+        reader = Reader(self._domain, self._store.settings.secret, terms)
+        for source, outcome in read_all(reader, unknown(), self._workers):
+            self._decoded += 1
+            if isinstance(outcome, str):
+                self._skipped[source.path] = outcome
+            else:
+                ready.append((source, outcome))
+            advance()
+        self._record(ready)
+
+    def _record(self, ready: list[tuple[Source, Content | str]]) -> None:
+        files = self._store.files
+        with self._store.writing():
+            for source, content in ready:
+                if isinstance(content, Content):
+                    files.add(content)
+                digest, fresh = (content, False) if isinstance(content, str) else (content.digest, True)
+                volume = self._volume_of(os.path.dirname(source.file))
+                self._seen.add(files.link(source, volume, digest, fresh=fresh))
+        ready.clear()
+
+    def _under(self, roots: list[str]) -> Iterator[KnownFile]:
+        places = set(roots)
+        return (one for one in self._store.files if is_under_any(one.source.path, places))
+
+    def _was_emptied(self, roots: list[str]) -> bool:
+        """Whether files were indexed here that have since been deleted, from a folder that is still there."""
+        return any(self._under([root for root in roots if root not in self._skipped]))
+
+    def _note_missing(self, roots: list[str], unreachable: set[str], prune: bool) -> None:
+        absent = [one for one in self._under(roots) if one.id not in self._seen]
+        self._store.files.mark((one.id for one in absent if one.state == "present"), "missing")
+        if prune:
+            self._store.files.mark((one.id for one in absent if self._is_deleted(one, unreachable)), "pruned")
+
+    def _is_deleted(self, file: KnownFile, unreachable: set[str]) -> bool:
+        """As opposed to being on a drive that is away, or in a place that cannot be read just now."""
+        if is_under_any(file.source.path, unreachable):
+            return False
+        if file.source.exists():  # it holds something else now, unless it could not be read
+            return not self._skipped.get(file.source.path, "").startswith(CANNOT_READ)
+        return self._volume_of(os.path.dirname(file.source.file)) == file.volume
+
+    def _switch_to(self, profile: Profile) -> None:
+        self._decoded += add_features(self._store, self._domain, profile, self._workers, self._progress)
+        with self._store.writing():
+            self._store.settings.update(features=str(profile))
+            self._store.vectors.keep_only(profile.extractors)

@@ -1,0 +1,1 @@
+"""Answers queries: reads them, narrows the collection, ranks, and explains."""

@@ -1,0 +1,27 @@
+"""`where`: narrows a collection by label, group or `meta`."""
+
+from collections.abc import Iterable, Mapping
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
+from domain_cbir.labels.names import meta_key
+from domain_cbir.store.database import Store
+
+Where = Mapping[str, str | Iterable[str]]
+
+
+def ids_where(store: Store, domain: Domain, where: Where | None) -> set[int] | None:
+    """The items that meet every key, each with any one of its values. None if there is no condition."""
+    wanted: dict[str, list[str]] = {}
+    for key, values in (where or {}).items():
+        listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+        wanted.setdefault(meta_key(key), []).extend(str(value).strip() for value in listed)
+    ids = None
+    for key, texts in wanted.items():
+        if key == "group":
+            texts += [domain.stored_group(text, store.settings.secret) for text in texts]
+        found = set(store.items.having(key, texts))
+        if not found and key not in (known := ["label", "group", *store.items.meta_keys()]):
+            raise CbirError(f"No item has the key {key!r} to filter on. The keys are: {', '.join(known)}.")
+        ids = found if ids is None else ids & found
+    return ids

@@ -1,0 +1,31 @@
+"""Pictures for people, read again from the source files: the collection holds no pixels."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import UnusableFile
+from domain_cbir.indexing.reading import quiet_decoders
+from domain_cbir.results import Origin
+from domain_cbir.sources import Source, digest_of
+
+Preview = dict[str, np.ndarray] | str  # uint8 pictures by the name of the view, or why there are none
+
+
+def previews(domain: Domain, origins: Iterable[Origin], side: int) -> Iterator[tuple[Origin, Preview]]:
+    by_file = defaultdict(list)
+    for origin in dict.fromkeys(origins):
+        by_file[Source(origin.file, origin.member), origin.digest].append(origin)
+    for (source, digest), frames in by_file.items():
+        try:
+            if not source.exists():
+                raise UnusableFile("is missing")
+            if digest_of(data := source.read()) != digest:
+                raise UnusableFile("has changed since it was indexed")
+            with quiet_decoders():
+                pictures = domain.previews(data, [origin.number for origin in frames], side)
+            yield from ((origin, pictures[origin.number]) for origin in frames)
+        except UnusableFile as error:
+            yield from dict.fromkeys(frames, str(error)).items()

@@ -1,0 +1,112 @@
+"""Finds the items under a query's paths, exactly as `index` would, but stores nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import UnusableFile
+from domain_cbir.features.profile import Profile
+from domain_cbir.indexing.reading import Reader
+from domain_cbir.indexing.stacking import Stack, stack_family
+from domain_cbir.indexing.survey import nothing_usable, recognised
+from domain_cbir.ranking.ranker import Vectors
+from domain_cbir.results import Item, Progress, Skipped
+from domain_cbir.sources import Source, Walk
+from domain_cbir.store.database import Store, own_paths
+from domain_cbir.store.records import Candidate, Content
+
+MOST_IN_THIS_PROCESS = 64  # starting workers takes as long as decoding about this many files
+
+
+@dataclass(frozen=True)
+class Query:
+    """`own` are the indexed items that it is, or is part of. `found_group` is the one its files name."""
+
+    item: Item
+    vectors: Vectors
+    own: list[int]
+    found_group: str | None
+
+
+def read_queries(
+    store: Store, domain: Domain, profile: Profile, roots: list[str], progress: Progress
+) -> tuple[list[Query], list[Skipped]]:
+    skipped: dict[str, str] = {}
+    walk = Walk(roots, own_paths(store.path).__contains__)
+    sources = list(recognised(domain, walk, skipped))
+    families: dict[str, list[Candidate]] = defaultdict(list)
+    for done, (source, content) in enumerate(_contents(store, domain, profile, sources), start=1):
+        progress("Reading the query", done, len(sources))
+        if problem := content if isinstance(content, str) else content.problem:
+            skipped[source.path] = problem
+        elif isinstance(content, Content):
+            families[content.family] += [Candidate(source, content, frame) for frame in content.frames]
+    stacks = []
+    for candidates in families.values():
+        stacking = stack_family(domain, candidates)
+        stacks += stacking.stacks
+        skipped |= {one.source.path: reason for one, reason in stacking.left_out.items()}
+        skipped |= {one.source.path: stacking.reason_for(one) for one in stacking.copies}
+    skipped |= walk.problems
+    if not stacks:
+        raise nothing_usable(domain, roots, skipped)
+    order = {source: place for place, source in enumerate(sources)}
+    stacks.sort(key=lambda stack: min(order[one.source] for one in stack))
+    return [_query(store, stack) for stack in stacks], [Skipped(*entry) for entry in sorted(skipped.items())]
+
+
+def _contents(
+    store: Store, domain: Domain, profile: Profile, sources: list[Source]
+) -> Iterator[tuple[Source, Content | str]]:
+    unknown = []
+    for source in sources:
+        if content := _stored(store, profile, source):
+            yield source, content
+        else:
+            unknown.append(source)
+    reader = Reader(domain, store.settings.secret, tuple(profile.extractors.values()))
+    if len(unknown) <= MOST_IN_THIS_PROCESS:
+        yield from ((source, reader.read(source)) for source in unknown)
+    else:
+        from domain_cbir.indexing.pool import read_all
+
+        yield from read_all(reader, unknown)
+
+
+def _stored(store: Store, profile: Profile, source: Source) -> Content | None:
+    """The file's content with its vectors, if the collection has them already."""
+    known = store.files.at(source)
+    try:
+        digest = known.digest if known and known.source.stamp == source.stamp else source.digest()
+    except UnusableFile:
+        return None  # reading it will say why
+    content = store.files.content(digest)
+    vectors = {key: store.vectors.of_content(digest, term) for key, term in profile.extractors.items()}
+    if not content or not all(vectors.values()):
+        return None
+    frames = [
+        replace(frame, vectors={key: rows[frame.number] for key, rows in vectors.items()})
+        for frame in content.frames
+    ]
+    return replace(content, frames=frames)
+
+
+def _query(store: Store, stack: Stack) -> Query:
+    content, origins = stack[0].content, [one.origin for one in stack]
+    own = store.items.holding(stack)
+    item = Item(
+        None,
+        list(dict.fromkeys(one.path for one in origins)),
+        len(stack),
+        None,
+        content.group,
+        content.meta,
+        origins,
+    )
+    for indexed in store.items.get(own[:1]):
+        item = replace(item, id=indexed.id, label=indexed.label, group=indexed.group, meta=indexed.meta)
+    vectors = {key: np.stack([one.frame.vectors[key] for one in stack]) for key in stack[0].frame.vectors}
+    return Query(item, vectors, own, content.group)
