@@ -1,0 +1,3 @@
+from domain_cbir.cli import main
+
+main()

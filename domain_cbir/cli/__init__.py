@@ -1,0 +1,60 @@
+"""The `domain-cbir` command. Each command mirrors a method of `Collection`."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from domain_cbir.cli import browse, demo, evaluate, index, query
+from domain_cbir.cli.terminal import note
+from domain_cbir.errors import CbirError
+
+app = typer.Typer(
+    name="domain-cbir",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks show variables, which may hold a patient's name
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    index.index,
+    index.label,
+    browse.items,
+    browse.info,
+    query.query,
+    evaluate.evaluate,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("domain-cbir"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find similar CT and MRI series, cotton samples and photos. To see it work: `domain-cbir demo`"""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
+    try:
+        app(prog_name="domain-cbir")
+    except CbirError as error:
+        note(f"Error: {error}", style="red")
+        sys.exit(1)
+    except OSError as error:
+        note(f"Error: {error}. Check that path's permissions, and the free space on its disk.", style="red")
+        sys.exit(1)

@@ -1,0 +1,68 @@
+"""`evaluate`: how well the ranking finds items of the same label."""
+
+from typing import Annotated
+
+import typer
+
+from domain_cbir.cli import terminal
+from domain_cbir.cli.options import (
+    Conditions,
+    Db,
+    Html,
+    Json,
+    ProfileName,
+    Seed,
+    open_collection,
+    parsed_where,
+)
+from domain_cbir.cli.terminal import counted, note, say
+from domain_cbir.results import Evaluation, Scores
+
+
+def evaluate(
+    db: Db,
+    profile: ProfileName = None,
+    where: Conditions = None,
+    queries: Annotated[int, typer.Option(min=1, help="With more labelled items, sample this many.")] = 2000,
+    seed: Seed = 0,
+    html: Html = None,
+    json: Json = False,
+) -> None:
+    """Score the ranking on the labelled items, leaving out each query's patient or bale.
+
+    Example: `domain-cbir evaluate scans.db --html quality.html`
+    """
+    conditions = parsed_where(where)
+    collection = open_collection(db)
+    with terminal.progress_bar() as progress:
+        scores = collection.evaluate(
+            profile=profile, where=conditions, queries=queries, seed=seed, progress=progress
+        )
+    if html:
+        from domain_cbir.report.evaluation_page import evaluation_page
+        from domain_cbir.report.pages import write_page
+
+        write_page(html, evaluation_page(collection, scores))
+        note(f"Wrote {html}")
+    if json:
+        terminal.print_json(scores)
+    else:
+        _show(scores)
+
+
+def _show(evaluation: Evaluation) -> None:
+    headers = "label", "queries", "mAP", "95% interval", "P@1", "P@10", "P@20", "recall@20"
+    rows = [_row(label, scores) for label, scores in evaluation.per_label.items()]
+    terminal.print_table(headers, [*rows, _row("(all)", evaluation)], right=headers[1:])
+    say(
+        f"{counted(evaluation.items, 'labelled item')} in {counted(evaluation.groups, 'group')}. "
+        f"A random ranking has a precision of {evaluation.chance:.3f}."
+    )
+    if evaluation.unscored:
+        say(f"Not queries, as no other group has their label: {counted(evaluation.unscored, 'item')}.")
+
+
+def _row(name: str, scores: Scores) -> tuple[object, ...]:
+    interval = scores.intervals["map"]
+    figures = (f"{value:.3f}" for value in (*map(scores.precision_at.get, (1, 10, 20)), scores.recall_at[20]))
+    return name, scores.queries, f"{scores.map:.3f}", interval and "{:.3f}-{:.3f}".format(*interval), *figures

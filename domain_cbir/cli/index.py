@@ -1,0 +1,117 @@
+"""`index` and `label`: the commands that fill a collection."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from domain_cbir.cli import terminal
+from domain_cbir.cli.options import Db, Json, Verbose, open_collection
+from domain_cbir.cli.terminal import counted, note, say, short
+from domain_cbir.domains import DOMAINS
+from domain_cbir.results import IndexReport, LabelReport
+
+DomainName = StrEnum("DomainName", list(DOMAINS))  # type: ignore[misc]
+LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The label file's column of labels.")]
+GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The label file's column of groups.")]
+
+
+def index(
+    db: Db,
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders and zips.")],
+    domain: Annotated[
+        DomainName | None, typer.Option(case_sensitive=False, help="Needed only the first time.")
+    ] = None,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help="A label file, as for `label`.")] = None,
+    label_from_folder: Annotated[
+        bool, typer.Option("--label-from-folder", help="Label each item with its folder's name.")
+    ] = False,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Features, presets and `default`, comma-separated.")
+    ] = None,
+    block_size: Annotated[
+        int | None, typer.Option(min=8, max=256, help="The side of a cotton block in pixels; at first, 64.")
+    ] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove files that were deleted under PATH.")
+    ] = False,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes; by default, one a core.")] = None,
+    verbose: Verbose = False,
+    json: Json = False,
+) -> None:
+    """Add or refresh files. Only what is new or changed is decoded, and a run cut short carries on.
+
+    Example: `domain-cbir index scans.db archive/ --domain medical --labels findings.csv`
+    """
+    from domain_cbir.collection import Collection
+
+    if (label_column or group_column) and not labels:
+        raise typer.BadParameter("a column needs its file; add --labels.", param_hint="--label-column")
+    collection = Collection.at(db, domain and domain.value)
+    with terminal.progress_bar() as progress:
+        report = collection.index(
+            paths,
+            labels=labels,
+            label_column=label_column,
+            group_column=group_column,
+            label_from_folder=label_from_folder,
+            features=features,
+            block_size=block_size,
+            prune=prune,
+            workers=workers,
+            progress=progress,
+        )
+    if json:
+        terminal.print_json(report)
+    else:
+        show_indexed(report, prune=prune, verbose=verbose)
+
+
+def label(
+    db: Db,
+    file: Annotated[Path, typer.Argument(help="CSV, TSV or xlsx with `path`, `label` and maybe `group`.")],
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    verbose: Verbose = False,
+    json: Json = False,
+) -> None:
+    """Set labels, groups and other columns. A series UID, accession number or bale ID can replace `path`.
+
+    Example: `domain-cbir label lots.db grades.xlsx --label-column CGrd`
+    """
+    report = open_collection(db).label(file, label_column=label_column, group_column=group_column)
+    if json:
+        terminal.print_json(report)
+    else:
+        _show_labelled(report, verbose)
+
+
+def show_indexed(report: IndexReport, *, prune: bool = False, verbose: bool = False) -> None:
+    terminal.note_skipped(report.skipped, every=verbose)
+    if report.missing:
+        advice = "Their drive seems to be away, so they stay." if prune else "They stay until --prune."
+        note(
+            f"Missing: {counted(len(report.missing), 'file')} that had been indexed. {advice}", style="yellow"
+        )
+        terminal.note_list(map(short, report.missing), every=verbose)
+    say(
+        f"Items: {report.added:,} added, {report.updated:,} updated, {report.moved:,} moved, "
+        f"{report.removed:,} removed, {report.unchanged:,} unchanged."
+    )
+    if report.labels:
+        _show_labelled(report.labels, verbose)
+
+
+def _show_labelled(report: LabelReport, verbose: bool) -> None:
+    if report.ignored_columns:
+        note(
+            f"Not stored, as they may identify a patient: {', '.join(report.ignored_columns)}", style="yellow"
+        )
+    if report.unmatched:
+        note(f"Not applied: {counted(len(report.unmatched), 'row')} of the label file", style="yellow")
+        lines = (f"row {one.row} ({one.key}): {one.reason}" for one in report.unmatched)
+        terminal.note_list(lines, every=verbose, most=10)
+    say(f"Labels: {counted(report.matched, 'row')} applied to {counted(report.items, 'item')}.")

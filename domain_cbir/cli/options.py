@@ -1,0 +1,42 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from domain_cbir.collection import Collection
+
+Db = Annotated[Path, typer.Argument(metavar="DB", help="The collection's file.", readable=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every file or row that was left out.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained page.")]
+ProfileName = Annotated[
+    str | None, typer.Option("--profile", metavar="NAME", help="Rank by a preset or list of stored features.")
+]
+Conditions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="KEY=VALUE",
+        help="Only items with this label, group or meta value. Repeat a key to allow several values.",
+    ),
+]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+def parsed_where(conditions: list[str] | None) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for condition in conditions or []:
+        key, equals, value = condition.partition("=")
+        if not (key.strip() and equals):
+            raise typer.BadParameter("write KEY=VALUE, such as modality=CT.", param_hint="--where")
+        where.setdefault(key, []).append(value)
+    return where
+
+
+def open_collection(db: Path) -> "Collection":
+    from domain_cbir.collection import Collection  # here, so that --help does not wait for NumPy
+
+    return Collection.open(db)

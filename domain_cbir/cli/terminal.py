@@ -1,0 +1,108 @@
+"""Tables, notes and progress bars. Results go to standard output, and all else to standard error."""
+
+import json
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from domain_cbir.results import Item, Progress, Skipped, as_json
+
+EXAMPLES = 3
+_PIPE_WIDTH = 100_000  # what is piped to another program is never folded
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def plain(value: object) -> Text:
+    """Users' text, in which neither markup nor the terminal's control codes act."""
+    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", "" if value is None else str(value)))
+
+
+def say(message: str = "", style: str = "") -> None:
+    Console().print(plain(message), style=style, soft_wrap=True)
+
+
+def note(message: str, style: str = "") -> None:
+    Console(stderr=True).print(plain(message), style=style, soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(as_json(value), indent=1))
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Iterable[str] = ()
+) -> None:
+    """Columns that are empty in every row are left out. Those named in `right` are aligned so."""
+    cells = [[plain(value) for value in row] for row in rows]
+    shown = [at for at in range(len(headers)) if any(row[at] for row in cells)]
+    columns = (
+        Column(plain(headers[at]), justify="right" if headers[at] in right else "left", overflow="fold")
+        for at in shown
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in cells:
+        table.add_row(*(row[at] for at in shown))
+    Console(width=None if Console().is_terminal else _PIPE_WIDTH).print(table)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def short(path: str | Path) -> str:
+    """The path from the current folder, if it lies under it."""
+    return str(Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else path)
+
+
+def place_of(item: Item) -> str:
+    return short(item.paths[0]) + (f" +{len(item.paths) - 1}" if len(item.paths) > 1 else "")
+
+
+def note_skipped(skipped: Sequence[Skipped], *, every: bool) -> None:
+    paths = defaultdict(list)
+    for one in skipped:
+        paths[one.reason].append(one.path)
+    for reason, same in sorted(paths.items(), key=lambda entry: -len(entry[1])):
+        note(f"Skipped {counted(len(same), 'file')}: {reason}", style="yellow")
+        note_list(map(short, same), every=every)
+
+
+def note_list(lines: Iterable[str], *, every: bool, most: int = EXAMPLES) -> None:
+    listed = list(lines)
+    for line in listed if every else listed[:most]:
+        note(f"  {line}")
+    if len(listed) > most and not every:
+        note(f"  and {len(listed) - most:,} more; --verbose lists all")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal. A log gets a line now and then."""
+    from rich import progress as bars
+
+    console = Console(stderr=True)
+    columns = "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
+    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        tasks: dict[str, bars.TaskID] = {}
+        logged = time.monotonic()
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            nonlocal logged
+            if stage not in tasks:
+                for finished in list(tasks):
+                    bar.remove_task(tasks.pop(finished))
+                tasks[stage] = bar.add_task(stage, total=total)
+            bar.update(tasks[stage], completed=done, total=total)
+            if bar.disable and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
+                note(f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))
+                logged = time.monotonic()
+
+        yield show

@@ -1,0 +1,1 @@
+"""Seeded synthetic phantoms and lint, for the demo and the tests. They back no claim of accuracy."""

@@ -1,0 +1,39 @@
+"""Line charts as inline SVG."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+Line = tuple[Sequence[float], Sequence[float]]
+COLOURS = ("#0b6bcb", "#d9730d", "#2a9d6f", "#b5479b", "#7a62c9", "#a08400", "#c9403a", "#4aa3c2")
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "domain-cbir", "text.parse_math": False, "font.size": 10}
+
+
+def line_chart(
+    lines: Mapping[str, Line],
+    across: str,
+    up: str,
+    *,
+    level: tuple[str, float] | None = None,
+    unit: bool = True,
+) -> Markup:
+    """`level` is a named horizontal line to compare with. `unit` fixes the vertical axis at 0..1."""
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(5.4, 3.5), layout="constrained")
+        axes = figure.subplots()
+        for number, (name, line) in enumerate(lines.items()):
+            axes.plot(*line, label=name, color=COLOURS[number % len(COLOURS)], linewidth=1.8)
+        if level:
+            axes.axhline(level[1], label=level[0], color="#777777", linestyle="--", linewidth=1)
+        axes.set(xlabel=across, ylabel=up, ylim=(0, 1.02) if unit else None)
+        axes.margins(x=0)
+        axes.grid(color="#e6e6e6")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+        file = io.StringIO()
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = file.getvalue()
+    return Markup(svg[svg.index("<svg") :])  # matplotlib has escaped the text in it
