@@ -1,117 +1,139 @@
-"""Finds the items that a label file's key names."""
+"""Finds the items that a row of a label file names."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from pathlib import Path, PurePath, PureWindowsPath
 
 from domain_cbir.domains.base import Domain, LabelKey
-from domain_cbir.labels.names import folded
-from domain_cbir.labels.table import ITEM, PATH
-from domain_cbir.sources import canonical
+from domain_cbir.labels.columns import ITEM, PATH
+from domain_cbir.labels.names import as_typed, bare
+from domain_cbir.labels.places import Places
+from domain_cbir.labels.table import LabelTable, Row
 from domain_cbir.store.database import Store
 
-_EXACT = 1 << 20
+_A_FILE = 1 << 20
+
+_Index = dict[str, set[int]]
 
 
 @dataclass(frozen=True)
 class Found:
-    """Where rows disagree about an item, the most `specific` wins: a file's row over its folder's."""
+    """Two are equal if they have one `name`, however the rows spelled it.
 
-    items: set[int]
-    specific: int = _EXACT
+    Where rows disagree about an item the most `specific` wins: a file's, or the longer of two bale IDs.
+    """
+
+    name: tuple[str, ...] = ()
+    items: set[int] = field(default_factory=set, compare=False)
+    specific: int = 0
+    folder: str | None = None
     problem: str = "it matches no indexed item"
 
 
+_NOTHING = Found()
+
+
+@dataclass(frozen=True)
+class _Values:
+    """The items by each value of a key, as their meta or files state it, and as other things suggest it."""
+
+    stated: _Index
+    file_names: _Index
+    folder_names: _Index
+    groups: _Index
+
+
 class Finder:
-    def __init__(self, store: Store, domain: Domain, folder: Path) -> None:
-        self._store, self._domain, self._folder = store, domain, folder
+    def __init__(self, store: Store, domain: Domain, table: LabelTable) -> None:
+        self._store, self._domain, self._table = store, domain, table
         self._secret = store.settings.secret
-        self._by_ending, self._by_key = cache(self._endings), cache(self._values_of)
         self._files = [(item, source.path) for item, _, source in store.items.places()]
+        self._by_path, self._by_key = cache(self._find_path), cache(self._find_key)
+        self._values = cache(self._values_of)
 
-    def find(self, key: LabelKey, text: str) -> Found:
-        if key is not PATH:
-            return self._find_key(key, text)
-        found = self._find_path(text)
-        # A UID or a bale's number may be written in the path column.
-        others = (self._find_key(other, text) for other in self._domain.label_keys)
-        return found if found.items else next((other for other in others if other.items), found)
-
-    def _find_key(self, key: LabelKey, text: str) -> Found:
-        forms = [self._domain.stored_group(text, self._secret)] if key.is_group else []
-        items = {item for form in (text, *forms) for item in self._by_key(key).get(folded(form), ())}
-        return Found(items, len(text))
+    def find(self, row: Row) -> Found:
+        if not row.key:
+            return _NOTHING
+        key = self._table.key
+        found = self._by_path(row.key) if key is PATH else self._by_key(key, row.key)
+        for other, text in row.other_keys.items():  # a series UID picks one of the series in a folder
+            if len(found.items) > 1 and (both := found.items & self._by_key(other, text).items):
+                found = replace(found, name=(*found.name, text), items=both)
+        return found
 
     def _find_path(self, text: str) -> Found:
-        written = text.replace("\\", "/")
-        if "\0" in text:
-            return Found(set())
-        for spelling in dict.fromkeys((written, text)):
-            place = canonical(self._folder / os.path.expanduser(spelling))
-            if place in self._places:
-                return Found(self._places[place], len(PurePath(place).parts))
-        place = canonical(self._folder / written)
-        endings = [PurePath(folded(place)).parts]
-        # The label file may have been made elsewhere, or name files without their folder or extension.
-        if not os.path.exists(place):
-            parts = tuple(part for part in folded(written).split("/") if part not in ("", ".", ".."))
-            foreign = bool(PureWindowsPath(text).drive)
-            endings += [parts[start:] for start in range(max(len(parts) - 1, 1) if foreign else 1)]
-        for ending in filter(None, endings):
-            places = self._by_ending(len(ending)).get(ending, [])
-            if len(places) > 1:
-                return Found(
-                    set(), problem=f"it could mean {len(places)} indexed paths; give more of the path"
-                )
-            if places:
-                return Found(self._places[places[0]], len(PurePath(places[0]).parts))
-        return Found(set())
+        places = self._places
+        match places.meant_by(text):
+            case []:  # a UID or a bale ID may be written in the path column
+                others = (self._by_key(key, text) for key in self._domain.label_keys)
+                return next((found for found in others if found is not _NOTHING), _NOTHING)
+            case [place] if place in places.files:
+                return Found((place,), places.items[place], _A_FILE)
+            case [place]:
+                return Found((place,), places.items[place], folder=place)
+            case several:
+                return Found(problem=f"it could mean {len(several)} indexed paths; give more of the path")
+
+    def _find_key(self, key: LabelKey, text: str) -> Found:
+        values, name = self._values(key), as_typed(text)
+        forms = {name, as_typed(self._domain.stored_group(text, self._secret))} if key.is_group else {name}
+        by_file, by_folder = values.file_names.get(name, set()), values.folder_names.get(name, set())
+        if by_file and by_folder and by_file != by_folder:
+            return Found(problem="it is the name of a folder and of other files; name the items by path")
+        items = _under(values.stated, forms) | by_file | by_folder or _under(values.groups, forms)
+        return Found((key.name, name), items, len(name) if key.in_file_names else 0) if items else _NOTHING
 
     @cached_property
-    def _places(self) -> dict[str, set[int]]:
-        """The items at each file, and under each folder."""
-        places: dict[str, set[int]] = defaultdict(set)
-        for item, path in self._files:
-            while item not in places[path]:
-                places[path].add(item)
-                path = os.path.dirname(path)
-        return dict(places)
+    def _places(self) -> Places:
+        return Places(self._files, self._table.path.parent, (row.key for row in self._table.rows))
 
-    def _endings(self, length: int) -> dict[tuple[str, ...], list[str]]:
-        endings = defaultdict(list)
-        for place in self._places:
-            parts = PurePath(folded(place)).parts[-length:]
-            stem, extension = os.path.splitext(parts[-1])
-            for name in {parts[-1], stem if extension[1:2].isalpha() else parts[-1]}:
-                endings[*parts[:-1], name].append(place)
-        return endings
-
-    def _values_of(self, key: LabelKey) -> dict[str, set[int]]:
-        pairs: list[tuple[int | None, str | None]] = []
+    def _values_of(self, key: LabelKey) -> _Values:
+        stated: list[tuple[int, str]] = []
+        groups: list[tuple[int, str]] = []
         for item in self._store.items.get():
-            pairs.append((item.id, str(item.id) if key is ITEM else item.meta.get(key.name)))
-            pairs.append((item.id, item.group if key.is_group else None))
+            item_id = item.id or 0
+            for column, value in ({ITEM.name: str(item_id)} if key is ITEM else item.meta).items():
+                if column == key.name or (key.is_group and bare(column) in key.headers):
+                    stated.append((item_id, value))
+            if key.is_group and item.group:
+                groups.append((item_id, item.group))
         if key.is_group:
-            pairs += self._store.items.found_groups().items()
-        if key.in_file_names:
-            pairs += [(item, name) for item, path in self._files for name in _names_in(path, key)]
-        values = defaultdict(set)
-        for item_id, value in pairs:
-            if item_id and value:
-                values[folded(value)].add(item_id)
-        return values
+            stated += self._store.items.found_groups().items()
+        # Once an item has been told its bale, its file's name no longer speaks for it.
+        told = {item for item, _ in stated}
+        files = [(item, path) for item, path in self._files if key.in_file_names and item not in told]
+        prefix = re.compile(rf"^({'|'.join(sorted(key.headers, key=len, reverse=True))})[\W_]*")
+        return _Values(
+            _index(stated),
+            _index((item, name) for item, path in files for name in _in_file_name(path, prefix)),
+            _index((item, name) for item, path in files for name in _in_folder_name(path, prefix)),
+            _index(groups),
+        )
 
 
-def _names_in(path: str, key: LabelKey) -> Iterator[str]:
-    """`1234` from `1234.jpg`, `1234_a.jpg`, `bale-1234.jpg` or `1234/top.jpg`, but not from `9_1234.jpg`."""
-    file = PurePath(folded(path))
-    words = "|".join(sorted(key.headers, key=len, reverse=True))
-    for name in (file.stem, re.sub(rf"^({words})[\W_]*", "", file.stem)):
+def _index(pairs: Iterable[tuple[int, str]]) -> _Index:
+    index = defaultdict(set)
+    for item, value in pairs:
+        index[as_typed(value)].add(item)
+    return index
+
+
+def _under(index: _Index, names: Iterable[str]) -> set[int]:
+    return {item for name in names for item in index.get(name, ())}
+
+
+def _in_file_name(path: str, prefix: re.Pattern[str]) -> Iterator[str]:
+    """`1234` from `1234.jpg`, `1234_a.jpg`, `1234b.jpg` or `bale-1234.jpg`, but not from `9_1234.jpg`."""
+    stem = as_typed(os.path.splitext(os.path.basename(path))[0])
+    for name in {stem, prefix.sub("", stem)}:
         yield name
         yield from (name[: gap.start()] for gap in re.finditer(r"[\W_]|(?<=\d)[ab]$", name))
-    yield file.parent.name
-    yield re.sub(rf"^({words})[\W_]*", "", file.parent.name)
+
+
+def _in_folder_name(path: str, prefix: re.Pattern[str]) -> set[str]:
+    """`1234` from `1234/top.jpg` or `Bale 1234/top.jpg`."""
+    name = as_typed(os.path.basename(os.path.dirname(path)))
+    return {name, prefix.sub("", name)}

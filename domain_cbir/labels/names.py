@@ -17,3 +17,13 @@ def meta_key(header: str) -> str:
 def bare(header: str) -> str:
     """`Series-Instance UID` becomes `seriesinstanceuid`."""
     return re.sub(r"[\W_]", "", folded(header))
+
+
+def as_typed(name: str) -> str:
+    """A label or an ID without what the keyboard decides: letter case, full-width forms, runs of spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def composed(text: str) -> str:
+    """The form that is stored."""
+    return unicodedata.normalize("NFC", text)

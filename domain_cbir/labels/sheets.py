@@ -4,9 +4,11 @@ import csv
 import datetime
 import io
 import re
+import string
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +19,29 @@ from domain_cbir.sources import ZIP_SIGNATURE
 
 MAX_BYTES = 256 << 20
 MAX_UNPACKED_BYTES = 1 << 30
+MAX_ROWS = 1 << 20  # Excel's own limit
 MAX_COLUMNS = 1000
-MAX_SHEET_ROWS = 1 << 20  # Excel's own limit
-SEPARATORS = ",;\t|"
+_SEPARATORS = ",;\t|"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-# What Excel and lab software save. Given more to choose from, a short file is often guessed wrong.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
-
-Rows = Iterator[list[str]]
+_EXCEL_DIGITS = 15
+# Only those that the bytes prove. Given code pages to guess among, even sound UTF-8 comes out garbled.
+_ENCODINGS = ["utf_8", "utf_16"]
+_INVISIBLE = string.whitespace + "\0\x1a\xa0\u200b\u200e\u200f\u202a\u202c\u202f\u3000\ufeff"
 
 
 class Date(str):
     """A cell that a spreadsheet holds as a date, in ISO form."""
 
 
-def readings(path: Path) -> Iterator[Rows]:
+@dataclass(frozen=True)
+class Sheet:
+    """`rows` gives each row with the number that a spreadsheet shows. Only a workbook's sheet has a name."""
+
+    rows: Iterator[tuple[int, list[str]]]
+    name: str | None = None
+
+
+def readings(path: Path) -> list[Sheet]:
     """Each way to see the file as a table: a workbook's sheets, or the text divided by each separator."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -42,66 +52,100 @@ def readings(path: Path) -> Iterator[Rows]:
             f"The label file {path} cannot be read ({error.strerror}). Check the path."
         ) from error
     if data.startswith(ZIP_SIGNATURE):
-        return _sheets(path, data)
-    text = (
-        None
-        if data.startswith(_OLD_EXCEL)
-        else charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
-    )
+        return [Sheet(enumerate(_cells(path, one), 1), one.title) for one in _worksheets(path, data)]
+    if data.startswith(_OLD_EXCEL):
+        raise CbirError(
+            f"The label file {path} is an old xls workbook, or has a password. Save it as plain xlsx or CSV."
+        )
+    # No threshold: IDs, symbols and a word repeated down a column look like noise beside prose.
+    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
     if text is None:
-        raise _unknown_format(path)
-    return (_separated(path, str(text), separator) for separator in SEPARATORS)
+        raise CbirError(
+            f"The label file {path} is not text in the UTF-8 or UTF-16 encoding, and another cannot be told "
+            "for sure. Save it as `CSV UTF-8`, or as xlsx."
+        )
+    lines = _lines(path, str(text))
+    return [Sheet(enumerate(_separated(path, lines, one), 1)) for one in _SEPARATORS]
 
 
-def _separated(path: Path, text: str, separator: str) -> Rows:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def _lines(path: Path, text: str) -> list[str]:
+    if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
+        raise _too_many_rows(path)
+    return io.StringIO(text + "\n", newline=None).readlines()
+
+
+def _separated(path: Path, lines: list[str], separator: str) -> Iterator[list[str]]:
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     try:
         for row in reader:
-            yield [cell.strip() for cell in row]
+            if reader.line_num > start + 1 or (row and row[-1].endswith("\n")):
+                # A stray quotation mark swallows the rows below it, and only a strict reader notices.
+                span = lines[start : reader.line_num]
+                next(csv.reader(span, delimiter=separator, skipinitialspace=True, strict=True))
+            yield [cell.strip(_INVISIBLE) for cell in row]
+            start = reader.line_num
     except csv.Error as error:
         raise CbirError(
-            f"The label file {path} cannot be read at line {reader.line_num} ({error}). "
-            "Look for a quotation mark that is not closed."
+            f"The label file {path} cannot be read from line {start + 1} on ({error}). "
+            "Look there for a quotation mark that is not closed."
         ) from error
 
 
-def _sheets(path: Path, data: bytes) -> Iterator[Rows]:
+def _worksheets(path: Path, data: bytes) -> list[Any]:
     import openpyxl
 
     try:
-        if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).filelist) > MAX_UNPACKED_BYTES:
-            raise CbirError(
-                f"The label file {path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Split it."
-            )
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    except CbirError:
-        raise
+        if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).filelist) <= MAX_UNPACKED_BYTES:
+            with warnings.catch_warnings(action="ignore"):
+                book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     except Exception as error:  # a damaged workbook fails in the zip, the XML or the model
         raise _unknown_format(path) from error
-    return (_cells(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible")
+    raise CbirError(f"The label file {path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Split it.")
 
 
-def _cells(path: Path, sheet: Any) -> Rows:
+def _cells(path: Path, sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # the size that a file states may be wrong either way
     try:
         for number, row in enumerate(sheet.iter_rows(), start=1):
-            if number > MAX_SHEET_ROWS:
-                raise ValueError("more rows than a sheet can have")
-            yield [_shown(cell) for cell in row[: MAX_COLUMNS + 1]]
+            if number > MAX_ROWS:
+                break
+            cells = [_shown(cell) for cell in row]
+            while cells and not cells[-1]:  # colouring a whole row makes thousands of empty cells
+                cells.pop()
+            yield cells[: MAX_COLUMNS + 1]
+        else:
+            return
     except Exception as error:
         raise _unknown_format(path) from error
+    raise _too_many_rows(path)
 
 
 def _shown(cell: Any) -> str:
-    """The cell as its user sees it: 31 under the format `000` is `031`."""
     value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return _number(value, cell.number_format or "")
     if isinstance(value, datetime.date | datetime.time):
         return Date(value.isoformat().removesuffix("T00:00:00"))
-    if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:
-        digits = len(cell.number_format) if re.fullmatch("0+", cell.number_format or "") else 1
-        return f"{int(value):0{digits}}"
-    return "" if value is None else str(value).strip()
+    return str(value).strip(_INVISIBLE)
+
+
+def _number(value: float, number_format: str) -> str:
+    """With the zeros that its user sees, and never rounded: 31 under `000` is `031`."""
+    text = f"{value:.{_EXCEL_DIGITS}G}"
+    zeros = re.fullmatch(r"(0+)(?:\.(0+))?", number_format)
+    if not zeros or "E" in text:
+        return text
+    whole, _, fraction = text.partition(".")
+    return f"{whole.zfill(len(zeros[1]))}.{fraction.ljust(len(zeros[2] or ''), '0')}".removesuffix(".")
+
+
+def _too_many_rows(path: Path) -> CbirError:
+    return CbirError(f"The label file {path} is over the limit of {MAX_ROWS:,} rows. Split it.")
 
 
 def _unknown_format(path: Path) -> CbirError:

@@ -1,0 +1,91 @@
+"""Decides what holds for an item that several rows name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from domain_cbir.labels.finding import Found
+from domain_cbir.labels.names import as_typed
+from domain_cbir.labels.table import Row
+from domain_cbir.store.records import Assignment
+
+
+@dataclass(slots=True)
+class _Claim:
+    """The sound rows that name one file, folder or key. They are applied together, or not at all."""
+
+    found: Found
+    rows: list[Row]
+    says: Assignment
+    problem: str | None = None
+
+    @property
+    def stands(self) -> bool:
+        return bool(self.rows) and not self.problem
+
+
+def settle(named: Mapping[Found, list[Row]]) -> tuple[dict[int, Assignment], dict[int, str]]:
+    """What each item is given, and the reason for each row, by number, that is not applied."""
+    problems: dict[int, str] = {}
+    claims, on_item = [], defaultdict(list)
+    for found, rows in named.items():
+        problems |= {row.number: row.problem for row in rows if row.problem}
+        singles = [_Claim(found, [row], row.says) for row in rows if not row.problem]
+        _mark_contradictions(singles, min(found.items))
+        sound = [one.rows[0] for one in singles if one.stands]
+        whole = _Claim(found, sound, _merged(row.says for row in sound))
+        claims += [*singles, whole]
+        for item in found.items:
+            on_item[item].append(whole)
+
+    ranked = {item: _ranks(rivals) for item, rivals in on_item.items()}
+    for item, ranks in ranked.items():
+        for equals in ranks:
+            _mark_contradictions(equals, item)
+    problems |= {row.number: claim.problem for claim in claims if claim.problem for row in claim.rows}
+    return {item: _merged(said) for item, ranks in ranked.items() if (said := list(_heard(ranks)))}, problems
+
+
+def _ranks(claims: list[_Claim]) -> list[list[_Claim]]:
+    """From the most specific down. A folder yields to those inside it, but not to one that holds a copy."""
+    if len(claims) == 1:
+        return [claims]
+    folders = {claim.found.folder for claim in claims if claim.found.folder}
+    inside = Counter(str(parent) for folder in folders for parent in PurePath(folder).parents)
+    ranks = defaultdict(list)
+    for claim in claims:
+        ranks[-claim.found.specific, inside[claim.found.folder or ""]].append(claim)
+    return [ranks[rank] for rank in sorted(ranks)]
+
+
+def _mark_contradictions(equals: Sequence[_Claim], item: int) -> None:
+    for what in ("label", "group") if len(equals) > 1 else ():
+        sides = defaultdict(list)
+        for claim in equals:
+            if value := getattr(claim.says, what):
+                sides[as_typed(value)].append(claim)
+        if len(sides) > 1:
+            first, second, *_ = sides.values()
+            for side in sides.values():
+                rival = (second if side is first else first)[0].rows[0].number
+                for claim in side:
+                    claim.problem = (
+                        claim.problem or f"it gives item {item} another {what} than row {rival} does"
+                    )
+
+
+def _heard(ranks: list[list[_Claim]]) -> Iterator[Assignment]:
+    """A file whose own row is refused does not fall back on its folder's, which that row was to overrule."""
+    for equals in ranks:
+        yield from (claim.says for claim in equals if claim.stands)
+        if not all(claim.stands for claim in equals):
+            return
+
+
+def _merged(said: Iterable[Assignment]) -> Assignment:
+    """The first value of each column. Those other than label and group may differ from slice to slice."""
+    label, group, meta = None, None, dict[str, str]()
+    for says in said:
+        label, group, meta = label or says.label, group or says.group, says.meta | meta
+    return Assignment(label, group, meta)

@@ -1,0 +1,127 @@
+"""Recognises a label file's header, and says what each column means."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from domain_cbir.domains.base import Domain, LabelKey
+from domain_cbir.errors import CbirError
+from domain_cbir.labels.names import bare, meta_key
+from domain_cbir.labels.sheets import MAX_COLUMNS
+
+_FILE_NAME = ("file", "filename", "image", "imagename", "photo")
+PATH = LabelKey("path", ("path", "filepath", "imagepath", *_FILE_NAME, "folder"))
+ITEM = LabelKey("item_id", ("itemid",))  # not `item`, which mostly counts the rows
+_OTHER_WORDS_FOR_LABEL = (
+    *("labels", "class", "category", "diagnosis", "finding"),
+    *("grade", "colourgrade", "colorgrade", "cgrade", "cgrd"),
+)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where each thing is in a row. `keys` run from the most exact, and the first one names the items."""
+
+    keys: dict[LabelKey, int]
+    folder: int | None  # of a key that is only a file's name
+    label: int | None
+    group: int | None
+    meta: dict[str, int]
+    withheld: list[str]
+
+    @property
+    def key(self) -> LabelKey:
+        return next(iter(self.keys))
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to look for in the file at `path`. `label` and `group` are the columns that the user chose."""
+
+    path: Path
+    domain: Domain
+    label: str | None
+    group: str | None
+
+    @property
+    def keys(self) -> tuple[LabelKey, ...]:
+        return (PATH, ITEM, *self.domain.label_keys)
+
+    def has_key(self, row: Sequence[str]) -> bool:
+        names = set(map(bare, row))
+        return any(names.intersection(key.headers) for key in self.keys)
+
+    def is_header(self, row: Sequence[str]) -> bool:
+        labels = [bare(self.label)] if self.label else ["label", *_OTHER_WORDS_FOR_LABEL]
+        words = {*labels, bare(self.group or "group")}
+        return self.has_key(row) and any(bare(cell) in words for cell in row if cell)
+
+    def columns(self, header: list[str], rows: Sequence[list[str]]) -> Columns:
+        self._check(header)
+        names = list(map(bare, header))
+        keys = {key: at for key in self.keys if (at := _first(names, key.headers)) is not None}
+        key, key_at = next(iter(keys.items()))
+        folder = _first(names, ["folder"]) if names[key_at] in _FILE_NAME else None
+        label = self._chosen(header, self.label) if self.label else self._label(header, rows)
+        groups = ["group", *(name for one in keys if one.is_group for name in one.headers)]
+        group = self._chosen(header, self.group) if self.group else _first(names, groups)
+
+        used = {label, key_at if key in (PATH, ITEM) else None}
+        # A group that is stored as a hash must not sit beside it in the clear.
+        if group is not None and (names[group] == "group" or self.domain.hashes_groups):
+            used.add(group)
+        others = {at: name for at, name in enumerate(header) if name and at not in used}
+        meta = {meta_key(name): at for at, name in others.items() if self.domain.may_store(name)}
+        withheld = [name for at, name in others.items() if at != key_at and not self.domain.may_store(name)]
+        return Columns(keys, folder, label, group, meta, withheld)
+
+    def no_header(self, nearest: Sequence[str] | None) -> CbirError:
+        """`nearest` is a row that has a key's header, but none for the label."""
+        if nearest:
+            return self._no_column(self.label or "label", nearest)
+        return CbirError(
+            f"The label file {self.path} has no header row. It needs the column `{self.label or 'label'}` "
+            f"and one of {', '.join(key.name for key in self.keys)}, divided by commas, semicolons or tabs."
+        )
+
+    def _check(self, header: list[str]) -> None:
+        if any(header[MAX_COLUMNS:]):
+            raise CbirError(
+                f"The label file {self.path} has over {MAX_COLUMNS:,} columns. Keep those you need."
+            )
+        [(name, count)] = Counter(map(meta_key, filter(None, header))).most_common(1)
+        if count > 1:
+            raise CbirError(f"The label file {self.path} has the column {name} twice. Rename or remove one.")
+        if self.label and not self.domain.may_store(self.label):
+            raise CbirError(
+                f"The column {self.label} may identify a patient, so it cannot be the label. Choose another."
+            )
+
+    def _chosen(self, header: list[str], name: str) -> int:
+        for form in (meta_key, bare):
+            if form(name) and (at := _first(list(map(form, header)), [form(name)])) is not None:
+                return at
+        raise self._no_column(name, header)
+
+    def _label(self, header: list[str], rows: Sequence[list[str]]) -> int | None:
+        """`label`, or else the one column with another word for it. HVI exports leave `Grade` empty."""
+        places = [at for at, name in enumerate(header) if bare(name) == "label"]
+        places = places or [at for at, name in enumerate(header) if bare(name) in _OTHER_WORDS_FOR_LABEL]
+        filled = [at for at in places if any(row[at] for row in rows if at < len(row))]
+        if len(filled) > 1:
+            choices = " or ".join(header[at] for at in filled)
+            raise CbirError(f"In {self.path}, the label could be {choices}. Choose one with --label-column.")
+        return next(iter(filled or places), None)
+
+    def _no_column(self, name: str, row: Sequence[str]) -> CbirError:
+        # The row may be no header at all, but a title such as `Patient,Jane Roe`.
+        others = "" if self.domain.paths_are_private else f", only: {', '.join(filter(None, row[:50]))}"
+        return CbirError(
+            f"The label file {self.path} has no column {name}{others}. "
+            "Rename one, or choose with --label-column and --group-column."
+        )
+
+
+def _first(names: list[str], wanted: Iterable[str]) -> int | None:
+    return next((names.index(name) for name in wanted if name in names), None)
