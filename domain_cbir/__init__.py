@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from domain_cbir.collection import Collection
     from domain_cbir.features.picture import Picture
     from domain_cbir.features.profile import Profile
+    from domain_cbir.ranking.measure import Measure
     from domain_cbir.ranking.ranker import Ranker
     from domain_cbir.report.evaluation_page import evaluation_page
     from domain_cbir.report.query_page import query_page
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `domain-cbir --help` does not wait for NumPy.
 _MODULE_OF = {
     "Collection": "collection",
+    "Measure": "ranking.measure",
     "Picture": "features.picture",
     "Profile": "features.profile",
     "Ranker": "ranking.ranker",
@@ -43,6 +45,7 @@ __all__ = [
     "Info",
     "Item",
     "LabelReport",
+    "Measure",
     "Picture",
     "Profile",
     "Ranker",

@@ -11,6 +11,7 @@ from domain_cbir.features.profile import Term
 from domain_cbir.ranking import kernels
 
 SAMPLE_FRAMES = 512
+_SAMPLE_BYTES = 64 << 20
 _PIVOTS = 32
 _NOISE = 1e-9  # scaling a mean distance below this up to 1 could overflow float32
 _KERNEL_CODES = {
@@ -39,7 +40,8 @@ class Measure:
 
         The sample is evenly spaced, so the same rows in the same order give the same scale.
         """
-        sample = matrix[evenly_spaced(len(matrix), SAMPLE_FRAMES)]
+        most = int(np.clip(_SAMPLE_BYTES // matrix[0].nbytes, _PIVOTS, SAMPLE_FRAMES))
+        sample = matrix[evenly_spaced(len(matrix), most)]
         measure = cls._unscaled(term, sample)
         pivots = sample[evenly_spaced(len(sample), _PIVOTS)]
         distances = measure.between(sample, pivots)

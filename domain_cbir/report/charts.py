@@ -7,8 +7,9 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from domain_cbir.report.pages import COLOURS
+
 Line = tuple[Sequence[float], Sequence[float]]
-COLOURS = ("#0b6bcb", "#d9730d", "#2a9d6f", "#b5479b", "#7a62c9", "#a08400", "#c9403a", "#4aa3c2")
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "domain-cbir", "text.parse_math": False, "font.size": 10}
 
 

@@ -9,9 +9,15 @@ import jinja2
 
 from domain_cbir.errors import CbirError
 
+# The first ones differ for colour-blind readers too.
+COLOURS = (
+    *("#0b6bcb", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
+    *("#3d3d3d", "#c9bd22", "#7a62c9", "#8c6d46", "#9fd6c2", "#a8a8a8"),
+)
+
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return _environment().get_template(template).render(values, colours=COLOURS)
 
 
 def write_page(path: Path, page: str) -> None:

@@ -3,12 +3,12 @@
 import base64
 import io
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from domain_cbir.results import BlockMap
 
+_HEAT_COLOURS = (255, 255, 255), (150, 195, 230), (8, 48, 107)
 _HEAT_SIDE = 350  # a quarter of the block frame, on which the edges of blocks of 4n pixels fall exactly
 
 
@@ -20,7 +20,7 @@ def data_uri(picture: np.ndarray, *, lossless: bool = False) -> str:
 
 
 def heat_map(blocks: BlockMap, most: float) -> str:
-    """The blocks in their places, from black at 0 to pale yellow at `most`."""
+    """The blocks in their places, from white at 0 to deep blue at `most`."""
     block_at = np.searchsorted(blocks.edges, (np.arange(_HEAT_SIDE) + 0.5) / _HEAT_SIDE) - 1
     return _coloured(np.array(blocks.distances)[np.ix_(block_at, block_at)] / (most or 1))
 
@@ -30,5 +30,5 @@ def heat_scale() -> str:
 
 
 def _coloured(shares: np.ndarray) -> str:
-    levels = np.rint(shares.clip(0, 1) * 255).astype(np.uint8)
-    return data_uri(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1], lossless=True)
+    channels = [np.interp(shares, (0, 0.5, 1), stops) for stops in zip(*_HEAT_COLOURS, strict=True)]
+    return data_uri(np.rint(np.dstack(channels)).astype(np.uint8), lossless=True)
