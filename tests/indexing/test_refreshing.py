@@ -1,0 +1,247 @@
+"""Indexing again, after the files have changed."""
+
+import os
+import shutil
+import zipfile
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from domain_cbir import CbirError, Collection
+from domain_cbir.demo.dicom_writing import write_series
+from domain_cbir.indexing import pool, run
+from tests.builders import counts, slices, write_album, write_photo, write_scan
+
+
+@pytest.fixture
+def album(tmp_path):
+    write_album(tmp_path / "album")
+    return tmp_path / "album"
+
+
+@pytest.fixture
+def photos(tmp_path, album):
+    collection = Collection.create(tmp_path / "photos.db", "photo")
+    assert counts(collection.index(album, label_from_folder=True)) == {"added": 9}
+    return collection
+
+
+@pytest.fixture
+def scans(tmp_path):
+    write_scan(tmp_path / "scans/a", "A")
+    write_scan(tmp_path / "scans/b", "B")
+    collection = Collection.create(tmp_path / "scans.db", "medical")
+    collection.index(tmp_path / "scans", label_from_folder=True)
+    return collection
+
+
+@pytest.fixture
+def forbid_decoding(monkeypatch):
+    return lambda: monkeypatch.setattr(pool, "_submit", lambda *_: pytest.fail("a file was decoded"))
+
+
+def labels_by_id(collection):
+    return {item.id: item.label for item in collection.items()}
+
+
+def item_at(collection, path):
+    (item,) = (item for item in collection.items() if str(path) in item.paths)
+    return item
+
+
+def test_nothing_is_decoded_again_not_even_a_broken_or_touched_file(photos, album, forbid_decoding):
+    (album / "cut.png").write_bytes((album / "red/0.png").read_bytes()[:500])
+    first = photos.index(album)
+    os.utime(album / "red/1.png")
+    forbid_decoding()
+    second = photos.index(album)
+    assert counts(second) == {"unchanged": 9}
+    assert (first.decoded, second.decoded) == (1, 0)
+    assert [one.path for one in second.skipped] == [str(album / "cut.png")]
+
+
+def test_a_broken_file_is_tried_again_by_other_decoders(photos, album, monkeypatch):
+    (album / "cut.png").write_bytes((album / "red/0.png").read_bytes()[:500])
+    photos.index(album)
+    monkeypatch.setattr(photos.domain, "decoders", "newer")
+    assert photos.index(album).decoded == 1
+
+
+def test_a_moved_folder_keeps_ids_and_labels(photos, album, forbid_decoding):
+    before = labels_by_id(photos)
+    moved = album.rename(album.with_name("elsewhere"))
+    forbid_decoding()
+    assert counts(photos.index(moved)) == {"moved": 9}
+    assert labels_by_id(photos) == before
+    assert all(item.paths[0].startswith(str(moved)) for item in photos.items())
+    assert b"/album/" not in photos.path.read_bytes()
+
+
+def test_swapped_names_follow_the_content(photos, album):
+    red, blue = album / "red/0.png", album / "blue/0.png"
+    red.rename(album / "spare")
+    blue.rename(red)
+    (album / "spare").rename(blue)
+    assert counts(photos.index(album, prune=True)) == {"moved": 2, "unchanged": 7}
+    assert item_at(photos, blue).label == "red"
+
+
+def test_a_series_that_is_zipped_and_encoded_anew_is_known_by_its_uids(scans, tmp_path):
+    before = labels_by_id(scans)
+    shutil.rmtree(tmp_path / "scans/a")
+    with zipfile.ZipFile(tmp_path / "scans/a.zip", "w") as archive:
+        for path in write_scan(tmp_path / "again", "A", InstitutionName="elsewhere"):
+            archive.write(path, f"study/{path.stem}")
+    report = scans.index(tmp_path / "scans")
+    assert (counts(report), report.missing) == ({"moved": 1, "unchanged": 1}, [])
+    assert labels_by_id(scans) == before
+
+
+def test_slices_added_to_a_series_refresh_its_item(tmp_path):
+    datasets = slices("A", count=6)
+    collection = Collection.create(tmp_path / "scans.db", "medical")
+    even = write_series(datasets[::2], tmp_path / "even")
+    collection.index(tmp_path / "even", label_from_folder=True)
+    odd = write_series(datasets[1::2], tmp_path / "odd")
+    report = collection.index(tmp_path / "odd")
+    (item,) = collection.items()
+    assert (counts(report), report.decoded, item.id, item.label) == ({"updated": 1}, 3, 1, "even")
+    assert item.paths == [str(path) for pair in zip(even, odd, strict=True) for path in pair]
+
+
+def test_an_edited_photo_keeps_its_id_and_ranks_by_its_new_pixels(photos, album):
+    before, path = labels_by_id(photos), album / "red/0.png"
+    assert photos.search(path, 1)[0].hits[0].label == "red"
+    status = path.stat()
+    write_photo(path, 99, (60, 60, 200))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert counts(photos.index(album)) == {"updated": 1, "unchanged": 8}
+    assert labels_by_id(photos) == before
+    assert str(path) in {hit.paths[0] for hit in photos.search(album / "blue/0.png", 3)[0].hits}
+
+
+def test_an_edited_slice_refreshes_its_series(scans, tmp_path):
+    edited = slices("A")
+    edited[1].PixelData = slices("C")[1].PixelData
+    write_series(edited, tmp_path / "scans/a")
+    report = scans.index(tmp_path / "scans")
+    assert (counts(report), report.decoded, report.missing) == ({"updated": 1, "unchanged": 1}, 1, [])
+
+
+def test_another_patient_under_the_same_file_names_inherits_nothing(scans, tmp_path):
+    paths = write_scan(tmp_path / "scans/a", "C")
+    report = scans.index(tmp_path / "scans")
+    assert (counts(report), report.missing) == ({"added": 1, "unchanged": 1}, list(map(str, paths)))
+    assert labels_by_id(scans) == {1: "a", 2: "b", 3: None}
+    assert scans.index(tmp_path / "scans", prune=True).removed == 1
+    assert labels_by_id(scans) == {2: "b", 3: None}
+
+
+def test_a_photo_caught_half_written_keeps_its_label(photos, album):
+    before, path = labels_by_id(photos), album / "red/0.png"
+    path.write_bytes(path.read_bytes()[:500])
+    assert photos.index(album).missing == [str(path)]
+    write_photo(path, 99)
+    assert counts(photos.index(album)) == {"updated": 1, "unchanged": 8}
+    assert labels_by_id(photos) == before
+
+
+def test_a_deleted_file_is_reported_and_removed_only_by_prune_of_its_folder(photos, album):
+    path = album / "red/0.png"
+    data, lost = path.read_bytes(), item_at(photos, path).id
+    path.unlink()
+    assert photos.index(album / "blue", prune=True).removed == 0
+    report = photos.index(album)
+    assert (counts(report), report.missing, photos.info().missing_files) == ({"unchanged": 8}, [str(path)], 1)
+    report = photos.index(album, prune=True)
+    assert (counts(report), report.missing) == ({"removed": 1, "unchanged": 8}, [])
+    path.write_bytes(data)
+    photos.index(album)
+    assert item_at(photos, path).id not in (lost, *range(10))
+
+
+def test_a_file_that_comes_back_is_no_longer_missing(photos, album, tmp_path):
+    (album / "red").rename(tmp_path / "away")
+    assert len(photos.index(album).missing) == 3
+    (tmp_path / "away").rename(album / "red")
+    report = photos.index(album, prune=True)
+    assert (counts(report), report.missing) == ({"unchanged": 9}, [])
+
+
+def test_pruning_a_slice_keeps_the_rest_of_its_series(scans, tmp_path):
+    (tmp_path / "scans/a/002.dcm").unlink()
+    assert counts(scans.index(tmp_path / "scans", prune=True)) == {"updated": 1, "unchanged": 1}
+    assert [(item.label, item.frames) for item in scans.items()] == [("a", 3), ("b", 4)]
+
+
+def test_a_copy_counts_once_and_stands_in_when_the_original_goes(photos, album):
+    original = album / "red/0.png"
+    copy = shutil.copy(original, album / "red/copy.png")
+    assert [one.path for one in photos.index(album).skipped] == [str(copy)]
+    original.unlink()
+    assert counts(photos.index(album, prune=True)) == {"moved": 1, "unchanged": 8}
+    assert item_at(photos, copy).label == "red"
+
+
+@pytest.mark.parametrize("leaves", ["nothing", "an empty mount point"])
+def test_an_unplugged_drive_is_no_deletion(photos, album, leaves):
+    shutil.rmtree(album)
+    if leaves != "nothing":
+        album.mkdir()
+    with pytest.raises(CbirError, match=r"drive"):
+        photos.index(album, prune=True)
+    assert len(photos.items()) == 9
+
+
+def test_a_drive_mounted_or_linked_under_the_folder_is_no_deletion_either(tmp_path, album, monkeypatch):
+    mounted, linked = album / "red", (album / "blue").rename(tmp_path / "drive")
+    (album / "blue").symlink_to(linked)
+    collection = Collection.create(tmp_path / "photos.db", "photo")
+    with monkeypatch.context() as patch:
+        real = run.volume_of
+        patch.setattr(run, "volume_of", lambda folder: folder if folder == str(mounted) else real(folder))
+        collection.index(album)
+    shutil.rmtree(linked)
+    for path in mounted.iterdir():
+        path.unlink()
+    report = collection.index(album, prune=True)
+    assert (report.removed, len(report.missing), len(collection.items())) == (0, 6, 9)
+
+
+def test_other_features_are_extracted_for_all_items_and_labels_stay(photos, album):
+    before = labels_by_id(photos)
+    report = photos.index(album / "red", features="rgb_histogram,glcm")
+    assert (report.decoded, labels_by_id(photos)) == (9, before)
+    assert list(photos.search(album / "blue/0.png")[0].hits[0].contributions) == ["rgb_histogram", "glcm"]
+    assert photos.index(album).decoded == 0
+    assert photos.info().features == "rgb_histogram,glcm"
+
+
+def test_features_stay_as_they_were_if_a_file_cannot_be_read_for_them(photos, album):
+    features = photos.info().features
+    (album / "blue/0.png").unlink()
+    with pytest.raises(CbirError, match=r"1 indexed file.*blue/0.png"):
+        photos.index(album / "red", features="glcm")
+    assert photos.info().features == features
+    assert len(photos.search(album / "red/0.png")[0].hits) == 8
+
+
+@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(order=st.permutations(range(16)), cut=st.integers(1, 15))
+def test_order_and_batches_do_not_change_a_ranking(tmp_path_factory, tmp_path, order, cut):
+    files = [path for name in "ABC" for path in write_scan(tmp_path / "scans" / name, name)]
+    twin = slices("D")  # the pixels of A, so that two items tie
+    for ours, theirs in zip(twin, slices("A"), strict=True):
+        ours.PixelData = theirs.PixelData
+    files += write_series(twin, tmp_path / "scans/D")
+    work = tmp_path_factory.mktemp("work")
+    whole, pieces = (Collection.create(work / name, "medical") for name in ("whole.db", "pieces.db"))
+    whole.index(tmp_path / "scans")
+    for batch in (order[:cut], order[cut:]):
+        pieces.index([files[number] for number in batch])
+    first, second = (
+        [(hit.paths, hit.distance) for hit in one.search(files[4])[0].hits] for one in (whole, pieces)
+    )
+    assert len(first) == 3
+    assert first == second
