@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 import zipfile
 from collections import deque
@@ -9,7 +10,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from domain_cbir.errors import CbirError, UnusableFile
@@ -22,6 +23,7 @@ HEAD_BYTES = 256
 CANNOT_READ = "cannot be read"
 ZIP_SIGNATURE = b"PK\x03\x04"
 _CLUTTER = {"__macosx", "thumbs.db", ".ds_store", "desktop.ini", "@eadir", "$recycle.bin", ".trashes", ".git"}
+_BAD_ZIP = (zipfile.BadZipFile, NotImplementedError, ValueError)
 _MEMBERS_OF_DOCUMENTS = {"[Content_Types].xml", "mimetype", "META-INF/MANIFEST.MF"}
 
 
@@ -43,28 +45,29 @@ class Source:
             return stream.read(HEAD_BYTES)
 
     def read(self) -> bytes:
-        with self._open(MAX_FILE_BYTES) as stream:
-            return stream.read()
+        with self._open(limited=True) as stream:
+            # With no size, zipfile inflates all that there is before it cuts to the size it was told.
+            return stream.read(-1 if self.member is None else self._entry().file_size)
 
     def digest(self) -> str:
-        with self._open(MAX_FILE_BYTES) as stream:
+        with self._open(limited=True) as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def exists(self) -> bool:
         try:
             return os.path.isfile(self.file) if self.member is None else bool(self._entry())
-        except (OSError, KeyError, zipfile.BadZipFile):
+        except (OSError, KeyError, *_BAD_ZIP):
             return False
 
     def _entry(self) -> zipfile.ZipInfo:
         return _archive(self.file).getinfo(self.member or "")
 
     @contextmanager
-    def _open(self, limit: int | None = None) -> Iterator[IO[bytes]]:
+    def _open(self, *, limited: bool = False) -> Iterator[IO[bytes]]:
         try:
-            size = os.path.getsize(self.file) if self.member is None else self._entry().file_size
-            if limit and size > limit:
-                raise UnusableFile(f"larger than the limit of {limit >> 30} GiB for one file; split it")
+            if limited:
+                size = os.path.getsize(self.file) if self.member is None else self._entry().file_size
+                require_within_limit(size)
             if self.member is not None and self._entry().flag_bits & 1:
                 raise UnusableFile("in a zip with a password; unpack it, then index the folder")
             with (
@@ -73,12 +76,17 @@ class Source:
                 else _archive(self.file).open(self.member) as stream
             ):
                 yield stream
-        except UnusableFile:
+        except (UnusableFile, MemoryError):
             raise
         except OSError as error:
             raise UnusableFile(_cannot_read(error)) from error
         except Exception as error:  # each compression method has errors of its own
             raise UnusableFile("cannot be unpacked from its zip; unpack it with another tool") from error
+
+
+def require_within_limit(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UnusableFile(f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB for one file; split it")
 
 
 def digest_of(data: bytes) -> str:
@@ -179,7 +187,7 @@ def _starts_like_zip(source: Source) -> bool:
 def _members(source: Source) -> list[Source]:
     try:
         archive = _archive(source.file)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+    except _BAD_ZIP as error:
         raise UnusableFile("a damaged or truncated zip; copy it again from its source") from error
     if len(archive.filelist) > MAX_ZIP_MEMBERS:
         raise UnusableFile(f"a zip of more than {MAX_ZIP_MEMBERS:,} files; unpack it, then index the folder")
@@ -188,7 +196,8 @@ def _members(source: Source) -> list[Source]:
     members = [
         Source(source.file, name, f"{entry.file_size}:{entry.CRC}")
         for name, entry in sorted(archive.NameToInfo.items())
-        if not entry.is_dir() and not any(map(_is_clutter, PurePosixPath(name).parts))
+        # Some Windows tools write backslashes.
+        if not name.endswith(("/", "\\")) and not any(map(_is_clutter, re.split(r"[/\\]", name)))
     ]
     return members or [source]
 

@@ -1,0 +1,145 @@
+import hashlib
+import os
+import struct
+import tracemalloc
+import zipfile
+
+import pytest
+
+from domain_cbir import sources
+from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.sources import Source, Walk, is_under_any, resolve_roots
+
+
+def make(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+
+
+def zipped(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return path
+
+
+def patch_directory(path, offset, format, value):
+    """Changes a field of the last member's entry in the zip's directory."""
+    data = bytearray(path.read_bytes())
+    struct.pack_into(format, data, data.rindex(b"PK\1\2") + offset, value)
+    path.write_bytes(data)
+
+
+def walked(root, *more):
+    """What is found and what is wrong, by path from `root`."""
+    walk = Walk(resolve_roots([root, *more]))
+    found = [os.path.relpath(source.path, root) for source in walk]
+    return found, {os.path.relpath(path, root): problem for path, problem in walk.problems.items()}
+
+
+def test_files_come_once_in_order_and_without_clutter(tmp_path):
+    make(tmp_path, "b/2", "b/1", "a", ".hidden", "._a", "b/Thumbs.db", ".DS_Store", "__MACOSX/a")
+    assert walked(tmp_path, tmp_path / "b", tmp_path / "a") == ([".hidden", "a", "b/1", "b/2"], {})
+
+
+def test_links_are_followed_once_and_a_folder_keeps_its_real_name(tmp_path):
+    make(tmp_path, "root/real/1", "elsewhere/2")
+    root = tmp_path / "root"
+    for link, target in {"alias": "real", "real/loop": "..", "out": "../elsewhere", "dead": "gone"}.items():
+        (root / link).symlink_to(target)
+    (root / "self").symlink_to("self")
+    found, problems = walked(root)
+    assert (found, problems.keys()) == (["real/1", "out/2"], {"dead", "self"})
+
+
+def test_a_pipe_is_not_opened(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert walked(tmp_path) == ([], {"pipe": "not a regular file"})
+
+
+def test_an_empty_root_may_be_a_drive_that_is_away(tmp_path):
+    assert "an empty folder" in walked(tmp_path)[1]["."]
+
+
+@pytest.mark.parametrize("path", ["", "gone", "a/inside", "a.zip/gone"])
+def test_a_path_that_does_not_exist_is_refused(path, tmp_path, monkeypatch):
+    make(tmp_path, "a")
+    zipped(tmp_path / "a.zip", {"there": ""})
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CbirError, match="does not exist"):
+        resolve_roots(path)
+
+
+def test_a_zip_is_a_folder_whatever_its_name(tmp_path):
+    clutter = dict.fromkeys(["d/", "__MACOSX/d/1", "d/._1", "win\\Thumbs.db", "win\\"], "")
+    zipped(tmp_path / "download", {"d/é 棉": "two", "d/1": "one", **clutter})
+    assert walked(tmp_path) == (["download/d/1", "download/d/é 棉"], {})
+    (member,) = Walk(resolve_roots(tmp_path / "download/d/1"))
+    assert (member.read(), member.digest()) == (b"one", hashlib.sha256(b"one").hexdigest())
+
+
+def test_a_member_that_points_outside_is_read_and_nothing_is_written(tmp_path):
+    (tmp_path / "in").mkdir()
+    path = zipped(tmp_path / "in/a.zip", {"../out": "data"})
+    assert [source.read() for source in Walk([str(path)])] == [b"data"]
+    assert sorted(tmp_path.rglob("*")) == [path.parent, path]
+
+
+def test_a_spreadsheet_is_one_file(tmp_path):
+    zipped(tmp_path / "labels.xlsx", {"[Content_Types].xml": "", "xl/media/logo.png": ""})
+    assert walked(tmp_path) == (["labels.xlsx"], {})
+
+
+def test_a_truncated_zip_is_reported(tmp_path):
+    path = zipped(tmp_path / "a.zip", {"1": "one"})
+    path.write_bytes(path.read_bytes()[:-30])
+    assert "truncated zip" in walked(tmp_path)[1]["a.zip"]
+
+
+@pytest.mark.parametrize(
+    ("offset", "value", "reason"),
+    [(8, 1, "password"), (10, 9, "cannot be unpacked"), (16, 7, "cannot be unpacked"), (26, 0x9000, "2 GiB")],
+    ids=["encrypted", "deflate64", "wrong checksum", "too large"],
+)
+def test_a_member_that_cannot_be_read_says_why(offset, value, reason, tmp_path):
+    path = zipped(tmp_path / "a.zip", {"good": "one", "bad": "two"})
+    patch_directory(path, offset, "<H", value)
+    assert Source(str(path), "good").read() == b"one"
+    with pytest.raises(UnusableFile, match=reason):
+        Source(str(path), "bad").read()
+
+
+def test_a_member_is_not_inflated_beyond_the_size_that_it_states(tmp_path):
+    path = zipped(tmp_path / "a.zip", {"liar": bytes(30_000_000)})
+    patch_directory(path, 24, "<I", 10)
+    tracemalloc.start()
+    try:
+        with pytest.raises(UnusableFile, match="cannot be unpacked"):
+            Source(str(path), "liar").read()
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_limits_on_size_and_members(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 4)
+    monkeypatch.setattr(sources, "MAX_ZIP_MEMBERS", 2)
+    make(tmp_path, "four", "five5")
+    zipped(tmp_path / "a.zip", dict.fromkeys("123", ""))
+    assert "more than 2 files" in walked(tmp_path)[1]["a.zip"]
+    assert Source(str(tmp_path / "four")).read() == b"four"
+    with pytest.raises(UnusableFile, match="larger than the limit"):
+        Source(str(tmp_path / "five5")).read()
+
+
+def test_only_the_edited_member_of_a_zip_gets_a_new_stamp(tmp_path):
+    path = zipped(tmp_path / "a.zip", {"same": "one", "edited": "two"})
+    before = {source.member: source.stamp for source in Walk([str(path)])}
+    zipped(path, {"same": "one", "edited": "owt", "new": ""})
+    assert [one.member for one in Walk([str(path)]) if one.stamp == before.get(one.member)] == ["same"]
+
+
+def test_a_name_that_starts_alike_is_not_under_a_folder():
+    assert is_under_any("/scans/a/1", {"/scans/a"})
+    assert not is_under_any("/scans/ab/1", {"/scans/a"})
