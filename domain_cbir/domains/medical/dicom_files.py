@@ -2,12 +2,15 @@
 
 import io
 import re
+import zlib
 
 import pydicom
 from pydicom import uid
+from pydicom.filereader import read_dataset, read_preamble
 
 from domain_cbir.domains.medical.tags import Tags
 from domain_cbir.errors import UnusableFile
+from domain_cbir.sources import require_within_limit
 
 LOCALIZER = "a localizer"
 DAMAGED = "truncated or damaged DICOM; copy it again from its source"
@@ -27,6 +30,14 @@ _LOCALIZER_NAMES = re.compile(
 )
 # Elsewhere these words mean other things, as in a skeletal survey by CT.
 _MR_LOCALIZER_NAMES = re.compile(r"(^|[^a-z])(survey|pilot|loc)([^a-z]|$)", re.I)
+# In MR too they may: "whole body survey STIR", "pilot study MPRAGE", "T1 post needle loc".
+_DIAGNOSTIC_NAMES = re.compile(
+    r"(^|[^a-z])(t1|t2|pd|dwi|dti|adc|swi|tof|wb|post|gad|mets?)w?([^a-z]|$)"
+    r"|stir|flair|dixon|rage|contrast|study|skelet|marrow|metasta|whole.?body",
+    re.I,
+)
+_THINNEST_LOCALIZER_MM = 4
+_FOR_SURGERY = re.compile(r"stereota|stealth|brainlab|neuro.?nav", re.I)  # here the frame is the localizer
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
@@ -38,10 +49,13 @@ def is_dicom(head: bytes) -> bool:
 
 
 def parse(data: bytes) -> pydicom.Dataset:
+    if data.startswith(b"DICM") and data[128:132] != b"DICM":
+        data = bytes(128) + data  # only the preamble was cut off
     try:
-        dataset = pydicom.dcmread(
-            io.BytesIO(bytes(128) + data if data[:4] == b"DICM" != data[128:132] else data), force=True
-        )
+        _limit_inflation(data)
+        dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+    except (UnusableFile, MemoryError):
+        raise
     except Exception as error:  # the parser reports damage with many types of error
         raise UnusableFile(DAMAGED) from error
     if not Tags(dataset.file_meta).text("TransferSyntaxUID"):
@@ -51,12 +65,27 @@ def parse(data: bytes) -> pydicom.Dataset:
     return dataset
 
 
+def _limit_inflation(data: bytes) -> None:
+    """pydicom inflates a deflated data set whole, and that can be a thousand times the file."""
+    stream = io.BytesIO(data)
+    read_preamble(stream, force=True)
+    meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
+    if Tags(meta).text("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        return
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    while not inflater.eof and (chunk := stream.read(1 << 14)):
+        size += len(inflater.decompress(chunk))
+        require_within_limit(size)
+
+
 def modality_of(tags: Tags) -> str:
     """Return "CT" or "MR", or raise `UnusableFile` with what the object is instead."""
     sop_class = uid.UID(tags.text("SOPClassUID", "MediaStorageSOPClassUID"))
     if sop_class == uid.MediaStorageDirectoryStorage:
         raise UnusableFile("a DICOMDIR, which only lists other files")
     stated = tags.text("Modality").upper()
+    if not (stated or sop_class.type == "SOP Class" or tags.has("PixelData")):
+        raise UnusableFile(DAMAGED)  # it ends before it says what it is
     modality = _MODALITY_OF_CLASS.get(sop_class, stated)
     captured = sop_class.startswith(_SECONDARY_CAPTURE)
     other_class = sop_class.type == "SOP Class" and sop_class not in _MODALITY_OF_CLASS and not captured
@@ -81,10 +110,12 @@ def is_localizer(tags: Tags, modality: str) -> bool:
         return True
     name = tags.text("SeriesDescription")
     # A "functional localizer" is an fMRI experiment, and "scout" in a CT slice's name is a protocol's.
-    if (
-        "MOSAIC" in image_type
-        or "EP" in tags.words("ScanningSequence")
-        or (modality == "CT" and "AXIAL" in image_type)
-    ):
+    echo_planar = "EP" in tags.words("ScanningSequence") or tags.text("EchoPlanarPulseSequence") == "YES"
+    if echo_planar or "MOSAIC" in image_type or (modality == "CT" and "AXIAL" in image_type):
         return False
-    return bool(_LOCALIZER_NAMES.search(name) or (modality == "MR" and _MR_LOCALIZER_NAMES.search(name)))
+    if _LOCALIZER_NAMES.search(name):
+        return not _FOR_SURGERY.search(name)
+    # Losing a diagnostic series is worse than keeping a localizer, so any doubt keeps it.
+    thin = 0 < (tags.number("SliceThickness") or 0) < _THINNEST_LOCALIZER_MM
+    diagnostic = thin or _DIAGNOSTIC_NAMES.search(name)
+    return modality == "MR" and bool(_MR_LOCALIZER_NAMES.search(name)) and not diagnostic

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from pydicom import Dataset, uid
-from pydicom.pixels import get_decoder, iter_pixels
+from pydicom import Dataset
 
+from domain_cbir.domains.medical.decoding import stored_frames
 from domain_cbir.domains.medical.dicom_files import DAMAGED
 from domain_cbir.domains.medical.tags import Tags
 from domain_cbir.errors import UnusableFile
 
 MAX_SIDE = 8192
 MAX_FRAMES = 50_000
-_JPEG_DECODER = "install one with: pip install pylibjpeg-libjpeg"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def decode_slices(dataset: Dataset, tags: Tags) -> Iterator[Slice]:
     # Many frames under one position have no places of their own, so their order in the file stands.
     placed = count == 1 or tags.has("PerFrameFunctionalGroupsSequence")
     decoded = 0
-    for decoded, stored in enumerate(_decode(dataset), start=1):
+    for decoded, stored in enumerate(stored_frames(dataset, tags, count), start=1):
         frame = tags.for_frame(decoded - 1)
         position = frame.numbers("ImagePositionPatient", count=3) if placed else None
         if "MOSAIC" in tags.words("ImageType"):
@@ -54,25 +53,6 @@ def decode_slices(dataset: Dataset, tags: Tags) -> Iterator[Slice]:
             yield Slice(stored, frame, position)
     if decoded < count:
         raise UnusableFile(DAMAGED)
-
-
-def _decode(dataset: Dataset) -> Iterator[np.ndarray]:
-    syntax = uid.UID(Tags(dataset.file_meta).text("TransferSyntaxUID"))
-    no_decoder = f"no decoder for the transfer syntax {syntax.name} ({syntax})"
-    try:
-        decoder = get_decoder(syntax)
-    except NotImplementedError as error:
-        raise UnusableFile(f"{no_decoder}, and none can be installed; export it uncompressed") from error
-    if not decoder.is_available:
-        raise UnusableFile(
-            f"{no_decoder}; install one with: pip install pylibjpeg pylibjpeg-openjpeg python-gdcm"
-        )
-    try:
-        yield from iter_pixels(dataset)
-    except Exception as error:  # each decoder has errors of its own
-        if syntax == uid.JPEGExtended12Bit and "pylibjpeg" not in decoder.available_plugins:
-            raise UnusableFile(f"{no_decoder}; {_JPEG_DECODER}") from error
-        raise UnusableFile(DAMAGED) from error
 
 
 def _unpack_mosaic(mosaic: Slice, dataset: Dataset) -> Iterator[Slice]:

@@ -1,0 +1,111 @@
+"""Stored values from pixel data, without handing a decoder anything that it is known to die of.
+
+GDCM aborts the process on a malformed JPEG header, CharLS spins on a stream that stops short, and libjpeg
+makes up the missing rows. So each syntax goes to one chosen decoder, and its frames are checked first.
+"""
+
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.encaps import generate_frames
+from pydicom.pixels import get_decoder, iter_pixels
+
+from domain_cbir.domains.medical.dicom_files import DAMAGED
+from domain_cbir.domains.medical.tags import Tags
+from domain_cbir.errors import UnusableFile
+
+_START, _END, _J2K_START = b"\xff\xd8", b"\xff\xd9", b"\xff\x4f\xff\x51"
+_LOSSLESS_FRAME, _HUFFMAN_TABLES, _SCAN, _RESTART_INTERVAL, _JFIF = 0xC3, 0xC4, 0xDA, 0xDD, 0xE0
+_FRAME_HEADERS = {0xC0, 0xC1, 0xC2, _LOSSLESS_FRAME, 0xF7}
+_NOTES = {*range(0xE0, 0xF0), 0xFE}
+_LOSSLESS_JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1)
+
+_Segments = list[tuple[int, bytes]]
+
+
+def stored_frames(dataset: Dataset, tags: Tags, count: int) -> Iterator[np.ndarray]:
+    syntax = uid.UID(tags.text("TransferSyntaxUID"))
+    plugin = _plugin(syntax, tags.number("BitsStored") or 16)
+    try:
+        if syntax.is_encapsulated and syntax != uid.RLELossless:
+            for frame in generate_frames(dataset.PixelData, number_of_frames=count):
+                if not _is_sound(frame, syntax, dataset):
+                    raise UnusableFile(DAMAGED)
+        yield from iter_pixels(dataset, decoding_plugin=plugin)
+    except MemoryError:
+        raise  # no fault of the file's, so it must not be remembered as one
+    except Exception as error:  # each decoder has errors of its own
+        raise UnusableFile(DAMAGED) from error
+
+
+def _plugin(syntax: uid.UID, bits: float) -> str:
+    """The name of pydicom's plugin for this syntax, or "" where it needs none."""
+    no_decoder = f"no decoder for the transfer syntax {syntax.name} ({syntax})"
+    try:
+        installed = get_decoder(syntax).available_plugins
+    except NotImplementedError as error:
+        raise UnusableFile(f"{no_decoder}, and none can be installed; export it uncompressed") from error
+    if not syntax.is_encapsulated:
+        return ""
+    choices = _choices(syntax, bits)
+    for plugin in choices:
+        if plugin in installed:
+            return plugin
+    raise UnusableFile(f"{no_decoder}; install one with: pip install {next(iter(choices.values()))}")
+
+
+def _choices(syntax: uid.UID, bits: float) -> dict[str, str]:
+    """Plugins, the best first, with the package that provides each."""
+    if syntax == uid.RLELossless:
+        return {"pydicom": "pydicom"}
+    if syntax in uid.JPEGLSTransferSyntaxes:
+        return {"pyjpegls": "pyjpegls"}
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        return {"pylibjpeg": "pylibjpeg-openjpeg"}
+    if syntax in _LOSSLESS_JPEG:
+        return {"gdcm": "python-gdcm", "pylibjpeg": "pylibjpeg-libjpeg"}
+    return {"pillow": "pillow"} if bits <= 8 else {"pylibjpeg": "pylibjpeg-libjpeg"}
+
+
+def _is_sound(frame: bytes, syntax: uid.UID, dataset: Dataset) -> bool:
+    """Whether the frame is whole, and is the grey picture that the data set promises."""
+    promised = dataset.Rows, dataset.Columns, 1
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        start = frame.index(_J2K_START)
+        right, bottom, left, top, components = struct.unpack_from(">4I16xH", frame, start + 8)
+        return (bottom - top, right - left, components) == promised and _END in frame[start:]
+    segments, coded = _split(frame)
+    (header,) = (body for marker, body in segments if marker in _FRAME_HEADERS)
+    precision, *size = struct.unpack_from(">B2HB", header)
+    if tuple(size) != promised or not 2 <= precision <= dataset.BitsAllocated or _END not in coded:
+        return False
+    return syntax not in _LOSSLESS_JPEG or _is_lossless_header(segments, precision)
+
+
+def _split(frame: bytes) -> tuple[_Segments, bytes]:
+    """A JPEG's header as (marker, body), up to that of its first scan; and all that follows."""
+    segments: _Segments = []
+    at = len(_START)
+    while not segments or segments[-1][0] != _SCAN:
+        flag, marker, length = struct.unpack_from(">2BH", frame, at)
+        if not frame.startswith(_START) or flag != 0xFF or length < 2:
+            raise UnusableFile(DAMAGED)
+        if marker == 0xFF:  # any marker may follow fill bytes
+            at += 1
+            continue
+        segments.append((marker, frame[at + 4 : at + 2 + length]))
+        at += 2 + length
+    return segments, frame[at:]
+
+
+def _is_lossless_header(segments: _Segments, precision: int) -> bool:
+    """By ITU-T T.81, annex B. Whatever libjpeg would only warn of in a header makes GDCM abort."""
+    for marker, body in segments:
+        if marker == _JFIF and body.startswith(b"JFIF\0") and body[5] != 1:
+            return False
+        if marker not in _NOTES | {_LOSSLESS_FRAME, _HUFFMAN_TABLES, _RESTART_INTERVAL, _SCAN}:
+            return False
+    components, _, _, predictor, _, point_transform = segments[-1][1]
+    return components == 1 and 1 <= predictor <= 7 and point_transform < precision
