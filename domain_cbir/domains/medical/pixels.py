@@ -12,6 +12,8 @@ from domain_cbir.features.picture import Picture
 
 SIDE = 128
 AIR, BODY, DENSEST = -1000.0, -500.0, 3000.0
+_WRAPPED = 40_000  # beyond any scanner's scale: a negative padding value, in pixels declared unsigned
+_ABSURD = 1e20  # as a slope or an intercept
 # Centre and width in Hounsfield units. They are the red, green and blue of a CT frame.
 WINDOWS = {"lung": (-600, 1500), "soft tissue": (40, 400), "bone": (400, 1800)}
 # How radiologists hang sagittal, coronal and axial slices: directions along a row and down a column.
@@ -43,11 +45,12 @@ def calibrated(piece: Slice, modality: str) -> np.ndarray:
             twin = _inverted(piece) * slope + intercept
             values = max(values, twin, key=lambda units: np.count_nonzero((units > -1100) & (units < 300)))
         units = values.astype(np.float32).clip(AIR, DENSEST)
-        units[padding] = AIR
+        units[padding | (values > _WRAPPED)] = AIR
         return units
     values = -values if inverted else values
     if padding.any():
-        values[padding] = values[~padding].min(initial=values.max())
+        # Air gives no signal. In a masked picture the darkest pixel left is tissue, which must stay so.
+        values[padding] = values[~padding].min(initial=values.max() if inverted else 0)
     return ((values - values.min()) / (np.ptp(values) or 1)).astype(np.float32)
 
 
@@ -107,13 +110,18 @@ def _window(values: np.ndarray, low: float, width: float) -> np.ndarray:
 
 
 def _rescale(tags: Tags, *, required: bool) -> tuple[float, float]:
-    if not (required or tags.values("RescaleSlope", "RescaleIntercept")):
-        return 1.0, 0.0
-    slope, intercept = tags.numbers("RescaleSlope", count=1), tags.numbers("RescaleIntercept", count=1)
-    if not slope or not intercept or slope[0] == 0:
-        broken = "RescaleIntercept" if slope and slope[0] else "RescaleSlope"
-        raise UnusableFile(f"its {broken} is missing or not a usable number; export it again from the PACS")
-    return slope[0], intercept[0]
+    """MR has no units, so it may lack either number. One that is there must be sound."""
+    slope, intercept = (
+        tags.numbers(name, count=1) if required or tags.states(name) else [neutral]
+        for name, neutral in (("RescaleSlope", 1.0), ("RescaleIntercept", 0.0))
+    )
+    if not slope or not 0 < abs(slope[0]) < _ABSURD:
+        broken = "RescaleSlope"
+    elif not intercept or abs(intercept[0]) >= _ABSURD:
+        broken = "RescaleIntercept"
+    else:
+        return slope[0], intercept[0]
+    raise UnusableFile(f"its {broken} is missing or not a usable number; export it again from the PACS")
 
 
 def _padding(piece: Slice) -> np.ndarray:

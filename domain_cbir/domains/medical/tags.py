@@ -24,6 +24,13 @@ class Tags:
     def has(self, keyword: str) -> bool:
         return any(keyword in layer for layer in self._layers)
 
+    def states(self, keyword: str) -> bool:
+        """Whether there is a value, however malformed."""
+        try:
+            return any(layer.get(keyword) not in (None, "") for layer in self._layers)
+        except Exception:  # as in `_values`
+            return True
+
     def values(self, *names: Name) -> list[Any]:
         """The values of the first of `names` that has any."""
         for name in names:
