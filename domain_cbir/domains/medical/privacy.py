@@ -2,6 +2,7 @@
 
 import hmac
 import re
+import unicodedata
 
 from domain_cbir.domains.medical.tags import Tags
 
@@ -22,6 +23,17 @@ _META = {
     "series_uid": "SeriesInstanceUID",
     "accession_number": "AccessionNumber",
 }
+_TYPED = ("body_part", "series_description", "study_description", "accession_number")
+_NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
+# Research sets name their subjects after the organ, as in PANCREAS_0001.
+_ANATOMY = re.compile(
+    r"ct|mri?|head|brain|neck|chest|thorax|lung|heart|cardiac|breast|abdomen|liver|pancreas|kidney|renal"
+    r"|colon|bladder|pelvis|prostate|spine|knee",
+    re.I,
+)
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "ø": "oe", "å": "aa"})
+_FIRST_IDEOGRAPH = "\u2e80"  # scripts from here on put no spaces between words
 
 
 def keyed_hash(text: str, secret: bytes) -> str:
@@ -39,28 +51,59 @@ def patient_group(tags: Tags, secret: bytes) -> str | None:
 def safe_meta(tags: Tags) -> dict[str, str]:
     """The attributes that `meta` holds, less any name, birth date or ID that was typed into them."""
     meta = {key: tags.text(keyword) for key, keyword in _META.items()}
-    if identifiers := _identifier_patterns(tags):
-        pattern = re.compile(rf"(?<![^\W_])({'|'.join(identifiers)})(?![^\W_])", re.I)
-        for key in ("series_description", "study_description", "accession_number"):
-            meta[key] = pattern.sub("***", meta[key])
-    return {key: value for key, value in meta.items() if value}
+    if patterns := [*_date_patterns(tags), *_id_patterns(tags), *_name_patterns(tags)]:
+        pattern = re.compile("|".join(patterns), re.I)
+        meta |= {key: _masked(meta[key], pattern) for key in _TYPED}
+    return {key: value for key, value in meta.items() if _letters_and_digits(value)}
 
 
 def names_a_patient(column: str) -> bool:
     return bool(_IDENTIFYING_COLUMN.search(_letters_and_digits(column)))
 
 
-def _identifier_patterns(tags: Tags) -> list[str]:
-    names = re.findall(r"[^\W\d_]{2,}", tags.text("PatientName"))
-    patient = tags.text("PatientID")
-    words = [*names, "".join(names), "".join(reversed(names)), patient if len(patient) > 3 else ""]
-    patterns = [re.escape(word) for word in sorted(words, key=len, reverse=True) if word]
-    if born := re.fullmatch(r"(\d{4})\D?(\d\d)\D?(\d\d)", tags.text("PatientBirthDate")):
-        year, month, day = born.groups()
-        patterns += [
-            r"\W?".join(order) for order in ((year, month, day), (day, month, year), (month, day, year))
-        ]
-    return patterns
+def _masked(text: str, pattern: re.Pattern[str]) -> str:
+    text = unicodedata.normalize("NFC", text)
+    for match in reversed(list(pattern.finditer(_unaccented(text)))):
+        text = f"{text[: match.start()]}***{text[match.end() :]}"
+    return text
+
+
+def _name_patterns(tags: Tags) -> list[str]:
+    words = set()
+    for name in re.split(r"[=\\]", unicodedata.normalize("NFC", "=".join(map(tags.text, _NAMES)).lower())):
+        parts = re.findall(r"[^\W\d_]+", name)
+        if re.search(r"\d", name) and not re.search(r"\w[\^ ,]+\w", name):  # a code, not a person's name
+            parts = [part for part in parts if not _ANATOMY.fullmatch(part)]
+        for some in (parts, parts[:2]):
+            words |= {*some, "".join(some), "".join(reversed(some))}
+    words = {_unaccented(form) for word in words for form in (word, word.translate(_UMLAUTS))}
+    # A short name must stand alone, or Li would be found in "liver".
+    return [
+        word if len(word) > 4 or word >= _FIRST_IDEOGRAPH else rf"(?<![a-z]){word}(?![a-z])"
+        for word in sorted(words, key=lambda word: (-len(word), word))
+        if len(word) > 1
+    ]
+
+
+def _id_patterns(tags: Tags) -> list[str]:
+    known = map(str, [*tags.values("PatientID"), *tags.values("OtherPatientIDs")])
+    return [rf"(?<!\d){re.escape(_unaccented(one.strip()))}(?!\d)" for one in known if len(one.strip()) > 3]
+
+
+def _date_patterns(tags: Tags) -> list[str]:
+    """The birth date as people type it: 19700102, 2.1.70, 01/02/1970, 2 Jan 1970."""
+    born = re.fullmatch(r"(\d\d)(\d\d)\D?(0[1-9]|1[0-2])\D?(\d\d)", tags.text("PatientBirthDate"))
+    if not born:
+        return []
+    year, day = f"({born[1]})?{born[2]}", f"0?{int(born[4])}(st|nd|rd|th)?"
+    month = f"(0?{int(born[3])}|{_MONTHS.split()[int(born[3]) - 1]}[a-z]*)"
+    orders = (year, month, day), (day, month, year), (month, day, year)
+    return [r"(?<!\d)" + r"[\W_年月]{0,2}".join(order) + r"(?!\d)" for order in orders]
+
+
+def _unaccented(text: str) -> str:
+    """Letter for letter, so that a match's place in it is its place in `text`."""
+    return "".join(unicodedata.normalize("NFD", one)[0] if one < _FIRST_IDEOGRAPH else one for one in text)
 
 
 def _letters_and_digits(text: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from domain_cbir.domains.base import Arrangement
 from domain_cbir.domains.medical.dicom_files import LOCALIZER, is_localizer
 from domain_cbir.domains.medical.slices import Slice, orientation_of, spacing_of
+from domain_cbir.sources import digest_of
 
 SAME_COSINE = 0.01  # about half a degree
 SAME_SPACING_MM = 0.005
@@ -50,12 +51,12 @@ def facts_of(piece: Slice, number: int, modality: str) -> dict[str, Any]:
     b_value = (tags.number(*_B_VALUE) or 0) % 1e9  # GE adds multiples of this
     contrast = [tags.text("EchoNumbers"), b_value, tags.text("ComplexImageComponent", _GE_COMPONENT)]
     return {
-        "kind": repr([piece.stored.shape, components, contrast if modality == "MR" else None]),
+        "kind": _token([piece.stored.shape, components, contrast if modality == "MR" else None]),
         "orientation": None if orientation is None else orientation.ravel().round(6).tolist(),
         "spacing": spacing_of(tags),
         "echo": tags.number("EffectiveEchoTime", "EchoTime") or 0,
         "position": piece.position,
-        "marks": [tags.text(*names) for names in _PASS_MARKS],
+        "marks": [_token(tags.text(*names)) for names in _PASS_MARKS],
         "time": [tags.number(*names) or 0 for names in _CLOCKS],
         "order": [tags.number("InstanceNumber") or 0, number],
         "location": tags.number("SliceLocation") if not tags.has("NumberOfFrames") else None,
@@ -63,6 +64,11 @@ def facts_of(piece: Slice, number: int, modality: str) -> dict[str, Any]:
         "by_folder": not tags.text("SeriesInstanceUID"),
         "concatenates": modality == "MR",
     }
+
+
+def _token(value: object) -> str:
+    """Facts are stored, and a header may hold any text. Only equality matters here, so a digest serves."""
+    return digest_of(ascii(value).encode())[:8]
 
 
 @dataclass
