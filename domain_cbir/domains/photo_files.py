@@ -5,7 +5,7 @@ import warnings
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, TiffImagePlugin
 
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.picture import Picture
@@ -14,6 +14,16 @@ FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF
 MAX_PIXELS = 160_000_000
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
 _COLOUR_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix")
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _ADOBE_RGB_GAMMA = 563 / 256
 _ADOBE_RGB_TO_SRGB = np.array([[1.39836, -0.39836, 0], [0, 1, 0], [0, -0.04293, 1.04293]])
 
@@ -23,24 +33,23 @@ def is_photo(head: bytes) -> bool:
         return False
     Image.init()
     tests = (Image.OPEN[name][1] for name in FORMATS if name in Image.OPEN)
-    return any(accepts and accepts(head) is True for accepts in tests)
+    return head[4:12] in _HEIC_BRANDS or any(accepts and accepts(head) is True for accepts in tests)
 
 
 def decode(data: bytes) -> Picture:
     """The first page of the file. Transparent pixels take the mean visible colour, and are marked."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as file:
-            if file.width * file.height > MAX_PIXELS:
-                raise UnusableFile(_TOO_LARGE)
+        with warnings.catch_warnings(action="ignore"), _open(data) as file:
             file.load()
-            exif, profile = file.getexif(), file.info.get("icc_profile")
-            bits = np.max(exif.get(ExifTags.Base.BitsPerSample, 16)) if file.format == "TIFF" else 16
-            inverted = file.format == "TIFF" and exif.get(ExifTags.Base.PhotometricInterpretation) == 0
-            adobe_rgb = not profile and _camera_says_adobe_rgb(exif)
-            ImageOps.exif_transpose(file, in_place=True)
-            image, alpha = _colour_and_alpha(file, int(bits), inverted)
+            tags = file.tag_v2 if isinstance(file, TiffImagePlugin.TiffImageFile) else Image.Exif()
+            bits = np.max(tags.get(ExifTags.Base.BitsPerSample, 16))
+            inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+            profile, (turn, adobe_rgb) = file.info.get("icc_profile"), _camera_notes(file)
+            image, alpha = _colour_and_alpha(
+                file if turn is None else file.transpose(turn), int(bits), inverted
+            )
             rgb = np.asarray(_to_srgb(image, profile))
-    except UnusableFile:
+    except (UnusableFile, MemoryError):
         raise
     except Image.DecompressionBombError as error:
         raise UnusableFile(_TOO_LARGE) from error
@@ -48,7 +57,47 @@ def decode(data: bytes) -> Picture:
         raise UnusableFile("damaged, or a rare variant of its format; save it again as PNG") from error
     except Exception as error:  # decoders report damage with many types of error
         raise UnusableFile("truncated or damaged; copy it again from its source") from error
-    return _without_hidden_colours(_from_adobe_rgb(rgb) if adobe_rgb else rgb, alpha)
+    return _without_hidden_colours(_from_adobe_rgb(rgb) if adobe_rgb and not profile else rgb, alpha)
+
+
+def _open(data: bytes) -> Image.Image:
+    """The file with its header read and checked, and its pixels not yet."""
+    if data[4:12] in _HEIC_BRANDS:
+        raise UnusableFile("a HEIC photo, which cannot be decoded; export it as JPEG")
+    file = Image.open(io.BytesIO(data), formats=FORMATS)
+    if file.width * file.height > MAX_PIXELS:
+        raise UnusableFile(_TOO_LARGE)
+    if isinstance(file, TiffImagePlugin.TiffImageFile):
+        # Most RAW formats are TIFF, and their first page is only a preview.
+        is_preview = file.tag_v2.get(ExifTags.Base.NewSubfileType) == 1
+        if data[8:11] == b"CR\2" or (is_preview and ExifTags.Base.SubIFDs in file.tag_v2):
+            raise UnusableFile("a camera's RAW file; develop it, and save it as TIFF or JPEG")
+        if file.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2:
+            return _open_with_libtiff(data)
+    elif file.format == "PNG" and (file.mode, data[24]) == ("RGB", 16) and "transparency" in file.info:
+        # Pillow keeps the high byte of each pixel, but not of the colour that stands for transparent.
+        file.info["transparency"] = tuple(value >> 8 for value in file.info["transparency"])
+    return file
+
+
+def _open_with_libtiff(data: bytes) -> Image.Image:
+    """Pillow's own reader takes uncompressed planes for 8-bit whatever they are, and returns noise."""
+    before, TiffImagePlugin.READ_LIBTIFF = TiffImagePlugin.READ_LIBTIFF, True
+    try:
+        return Image.open(io.BytesIO(data), formats=["TIFF"])
+    finally:
+        TiffImagePlugin.READ_LIBTIFF = before
+
+
+def _camera_notes(file: Image.Image) -> tuple[Image.Transpose | None, bool]:
+    """From EXIF: how to turn the loaded picture upright, and whether it is in Adobe RGB."""
+    turn = None
+    try:
+        exif = file.getexif()
+        turn = _TO_UPRIGHT.get(exif.get(ExifTags.Base.Orientation, 1))
+        return turn, _camera_says_adobe_rgb(exif)
+    except Exception:  # editors leave EXIF broken in many ways, and viewers show the picture all the same
+        return turn, False
 
 
 def _colour_and_alpha(image: Image.Image, bits: int, inverted: bool) -> tuple[Image.Image, np.ndarray | None]:
