@@ -13,6 +13,7 @@ from domain_cbir.features.colour import hsv_bins
 from domain_cbir.features.picture import BLOCK_FRAME
 
 FULL_BLOCK = 16384
+LIGHTNESS = (25, 50, 75, 100)
 
 
 def lab_blocks(
@@ -20,7 +21,7 @@ def lab_blocks(
     visible: np.ndarray | None = None,
     *,
     block_size: int = 64,
-    lightness: Sequence[float] = (25, 50, 75, 100),
+    lightness: Sequence[float] = LIGHTNESS,
     redness: Sequence[float] = (-8, 8),
     yellowness: Sequence[float] = tuple(range(-4, 27, 2)),
 ) -> np.ndarray:
@@ -36,6 +37,17 @@ def lab_blocks(
     rows, columns = _sampled(rgb)
     counted = np.ones(rgb.shape[:2], bool) if visible is None else np.ascontiguousarray(visible)
     return _normalised(soft_tally(lab, counted, rows, columns, block_size, *axes), block_size)
+
+
+def sorted_blocks(rgb: np.ndarray, visible: np.ndarray | None = None, *, block_size: int = 64) -> np.ndarray:
+    """`lab_blocks` from the darkest block to the lightest, so that where a patch of lint lies does not count.
+
+    A partial block counts as a whole one, since it may meet any other.
+    """
+    blocks = lab_blocks(rgb, visible, block_size=block_size)
+    shares = blocks / np.maximum(blocks.sum(axis=1, keepdims=True), 1)
+    lightness = shares.reshape(len(shares), len(LIGHTNESS), -1).sum(axis=2) @ LIGHTNESS
+    return np.rint(shares[np.argsort(lightness, kind="stable")] * FULL_BLOCK).astype(np.uint16)
 
 
 def hsv_blocks(

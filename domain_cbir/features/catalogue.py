@@ -19,6 +19,7 @@ class Feature:
     """`function` takes the arrays that `view` gives; its keyword-only arguments are the user's settings.
 
     `standardised` values are in mixed units, so each is divided by its spread in the collection.
+    The blocks of a `positional` feature stand for places in the photo.
     Raise `version` when the values change: it is part of the name under which they are stored.
     """
 
@@ -26,6 +27,7 @@ class Feature:
     view: View
     distance: str = "manhattan"
     standardised: bool = False
+    positional: bool = True
     version: int = 1
 
     @cached_property
@@ -85,6 +87,7 @@ FEATURES = {
         Feature(colour.colour_moments, _pixels, standardised=True),
         Feature(colour.block_truncation_entropies, _rgb, standardised=True),
         Feature(blocks.lab_blocks, _full_size, "blocks"),
+        Feature(blocks.sorted_blocks, _full_size, "blocks", positional=False),
         Feature(blocks.hsv_blocks, _full_size, "blocks"),
         Feature(texture.lbp, _levels, "root"),
         Feature(texture.glcm, _levels, standardised=True),

@@ -43,7 +43,7 @@ def _hit(ranker: Ranker, query: Query, item: Item, number: int, rank: int, dista
     ]
     blocks = {}
     for term in ranker.profile.terms:
-        if term.title in why.by_block:
+        if term.title in why.by_block and term.feature.positional:
             edges = block_edges(term.options["block_size"]).tolist()
             blocks[term.title] = BlockMap(
                 edges, why.by_block[term.title].reshape(len(edges) - 1, -1).tolist()

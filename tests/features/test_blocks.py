@@ -42,3 +42,12 @@ def test_a_transparent_block_takes_the_histogram_of_the_visible_photo(extract, t
     red, green = (extract(f"{term}:block_size=200", [[one]]).reshape(49, -1)[0] for one in (RED, GREEN))
     expected = [red, green] + [(2.0 * red + green) / 3] * 47
     assert_allclose(extract(f"{term}:block_size=200", rgb, visible), np.ravel(expected), atol=1)
+
+
+def test_sorted_blocks_run_from_dark_to_light_wherever_they_lie(extract):
+    greys = np.random.default_rng(0).permutation(np.arange(70, 217, 3)).reshape(7, 7)
+    rgb = np.dstack([greys] * 3)
+    blocks = extract("sorted_blocks:block_size=200", rgb)
+    assert_array_equal(blocks, extract("sorted_blocks:block_size=200", rgb[::-1]))
+    lightness = blocks.reshape(49, 4, 32).sum(axis=2) @ [25, 50, 75, 100] / FULL
+    assert_allclose(lightness, np.sort(rgb2lab(np.uint8(rgb))[..., 0], axis=None), atol=0.4)

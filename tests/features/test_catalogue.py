@@ -18,6 +18,7 @@ SIZES = {
     "colour_moments": 6,
     "block_truncation_entropies": 6,
     "lab_blocks": 22 * 22 * 128,
+    "sorted_blocks": 22 * 22 * 128,
     "hsv_blocks": 22 * 22 * 128,
     "lbp": 36,
     "glcm": 16,
