@@ -127,7 +127,9 @@ class Collection:
             report = run.run(roots, profile if changes_features else None, prune=prune, ignored=ignored)
             with store.writing():
                 if label_from_folder:
-                    label_from_folders(store, self.domain, run.items)
+                    report = replace(
+                        report, in_several_folders=label_from_folders(store, self.domain, run.items)
+                    )
                 return replace(report, labels=apply_table(store, self.domain, table)) if table else report
 
     def label(

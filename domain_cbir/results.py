@@ -106,7 +106,10 @@ class LabelReport:
 
 @dataclass(frozen=True)
 class IndexReport:
-    """The five counts are of items. `decoded` counts the files that had to be decoded."""
+    """The five counts are of items. `decoded` counts the files that had to be decoded.
+
+    `in_several_folders` are the items that could not be labelled from their folder's name.
+    """
 
     added: int
     updated: int
@@ -117,6 +120,7 @@ class IndexReport:
     skipped: list[Skipped]
     missing: list[str]
     labels: LabelReport | None = None
+    in_several_folders: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,9 @@ def show_indexed(report: IndexReport, *, prune: bool = False, verbose: bool = Fa
         f"Items: {report.added:,} added, {report.updated:,} updated, {report.moved:,} moved, "
         f"{report.removed:,} removed, {report.unchanged:,} unchanged."
     )
+    if report.in_several_folders:
+        note("Not labelled, as they lie in folders of different names:", style="yellow")
+        terminal.note_list((f"item {item}" for item in report.in_several_folders), every=verbose)
     if report.labels:
         _show_labelled(report.labels, verbose)
 

@@ -93,8 +93,8 @@ class Domain(ABC):
         """A few words that tell people what an item is."""
         return ""
 
-    def stored_group(self, name: str, secret: bytes) -> str:
-        """The form in which a group from a label file is kept."""
+    def stored_group(self, name: str, secret: bytes) -> str | None:
+        """The form in which a group from a label file is kept. None if the name stands for nobody."""
         return name
 
     def may_store(self, column: str) -> bool:

@@ -40,8 +40,8 @@ def apply_table(store: Store, domain: Domain, table: LabelTable) -> LabelReport:
     return LabelReport(matched, len(assignments), unmatched, table.ignored_columns)
 
 
-def label_from_folders(store: Store, domain: Domain, ids: Collection[int]) -> None:
-    """An item with files or copies in folders of different names is left as it is."""
+def label_from_folders(store: Store, domain: Domain, ids: Collection[int]) -> list[int]:
+    """Returns the items left as they were, as their files or copies lie in folders of different names."""
     wanted, folders = set(ids), defaultdict(set)
     for item, _, source in store.items.places():
         if item in wanted:
@@ -53,6 +53,7 @@ def label_from_folders(store: Store, domain: Domain, ids: Collection[int]) -> No
         if len(set(map(as_typed, names))) == 1
     }
     _assign(store, domain, assignments)
+    return sorted(folders.keys() - assignments.keys())
 
 
 def _assign(store: Store, domain: Domain, assignments: dict[int, Assignment]) -> None:

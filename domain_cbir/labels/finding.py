@@ -79,7 +79,11 @@ class Finder:
 
     def _find_key(self, key: LabelKey, text: str) -> Found:
         values, name = self._values(key), as_typed(text)
-        forms = {name, as_typed(self._domain.stored_group(text, self._secret))} if key.is_group else {name}
+        forms = (
+            {name, as_typed(self._domain.stored_group(text, self._secret) or text)}
+            if key.is_group
+            else {name}
+        )
         by_file, by_folder = values.file_names.get(name, set()), values.folder_names.get(name, set())
         if by_file and by_folder and by_file != by_folder:
             return Found(problem="it is the name of a folder and of other files; name the items by path")

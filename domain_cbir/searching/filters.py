@@ -19,7 +19,7 @@ def ids_where(store: Store, domain: Domain, where: Where | None) -> set[int] | N
     ids = None
     for key, texts in wanted.items():
         if key == "group":
-            texts += [domain.stored_group(text, store.settings.secret) for text in texts]
+            texts += [domain.stored_group(text, store.settings.secret) or text for text in texts]
         found = set(store.items.having(key, texts))
         if not found and key not in (known := ["label", "group", *store.items.meta_keys()]):
             raise CbirError(f"No item has the key {key!r} to filter on. The keys are: {', '.join(known)}.")

@@ -184,6 +184,13 @@ def test_a_copy_counts_once_and_stands_in_when_the_original_goes(photos, album):
     assert item_at(photos, copy).label == "red"
 
 
+def test_a_copy_under_another_label_is_reported(photos, album):
+    shutil.copy(album / "red/0.png", album / "blue/copy.png")
+    item = item_at(photos, album / "red/0.png")
+    assert photos.index(album, label_from_folder=True).in_several_folders == [item.id]
+    assert item_at(photos, album / "red/0.png").label == "red"
+
+
 @pytest.mark.parametrize("leaves", ["nothing", "an empty mount point"])
 def test_an_unplugged_drive_is_no_deletion(photos, album, leaves):
     shutil.rmtree(album)

@@ -65,6 +65,11 @@ def test_given_groups_part_people_who_share_a_made_up_id(scans, tmp_path):
     assert "a2" in found(scans, tmp_path / "scans/a1")
 
 
+def test_a_placeholder_in_a_label_file_joins_nobody(scans, tmp_path):
+    scans.label(write_labels(tmp_path / "groups.csv", "path,patient id", [("scans", "Anonymous")]))
+    assert len({item.group for item in scans.items()}) == 4
+
+
 def test_each_hit_names_the_slices_that_matched(scans, tmp_path):
     query, source = slices("Q", count=2), slices("B", series="b")
     query[0].PixelData, query[1].PixelData = source[2].PixelData, source[0].PixelData

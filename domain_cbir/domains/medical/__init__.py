@@ -56,8 +56,8 @@ class Medical(Domain):
     def caption(self, meta: Mapping[str, str]) -> str:
         return " · ".join(filter(None, map(meta.get, ("modality", "body_part", "series_description"))))
 
-    def stored_group(self, name: str, secret: bytes) -> str:
-        return privacy.keyed_hash(name, secret)
+    def stored_group(self, name: str, secret: bytes) -> str | None:
+        return privacy.given_group(name, secret)
 
     def may_store(self, column: str) -> bool:
         return not privacy.names_a_patient(column)

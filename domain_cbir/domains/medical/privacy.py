@@ -40,6 +40,14 @@ def keyed_hash(text: str, secret: bytes) -> str:
     return hmac.new(secret, text.strip().casefold().encode(errors="replace"), "sha256").hexdigest()[:16]
 
 
+def given_group(name: str, secret: bytes) -> str | None:
+    """A label file's `Anonymous` says as little as a header's, but its groups may be called 0 or X."""
+    says_nothing = (
+        len(name) > 1 and not name.isdecimal() and _PLACEHOLDER.fullmatch(_letters_and_digits(name))
+    )
+    return None if says_nothing else keyed_hash(name, secret)
+
+
 def patient_group(tags: Tags, secret: bytes) -> str | None:
     """The patient's hash. An ID that anonymisers give to everyone says nothing, so the study stands in."""
     patient = tags.text("PatientID")
