@@ -9,6 +9,15 @@ from numba import njit
 _FAST_MATH = {"reassoc", "nsz", "nnan", "ninf"}
 
 
-def kernel(*, parallel: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def kernel(
+    *, parallel: bool = False, inline: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile on first use, and keep the machine code on disk for later processes."""
-    return njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", parallel=parallel)
+    return njit(
+        cache=True,
+        nogil=True,
+        fastmath=_FAST_MATH,
+        error_model="numpy",
+        parallel=parallel,
+        inline="always" if inline else "never",
+    )

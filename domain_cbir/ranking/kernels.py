@@ -11,6 +11,7 @@ from domain_cbir.compiled import kernel
 
 MANHATTAN, EUCLIDEAN, ROOT, CHI_SQUARE, RELATIVE = range(5)
 _ZERO, _TINY = np.float32(0), np.float32(1e-20)
+_BATCH = 64
 
 
 @kernel(parallel=True)
@@ -25,31 +26,71 @@ def scan_vectors(
     span: np.ndarray,
 ) -> None:
     """Float32 vectors, with a weight for each dimension. Only `RELATIVE` reads `low` and `span`."""
-    for place in prange(rows.size):
-        row = matrix[rows[place]]
+    # A batch of rows stays in the cache while every query passes, and the distance is chosen once for it.
+    for batch in prange(-(-rows.size // _BATCH)):
+        first, last = batch * _BATCH, min(batch * _BATCH + _BATCH, rows.size)
         for number in range(queries.shape[0]):
-            query, total = queries[number], _ZERO
+            query = queries[number]
             if distance == MANHATTAN:
-                for d in range(row.size):
-                    total += weights[d] * abs(row[d] - query[d])
+                for place in range(first, last):
+                    out[place, number] += _manhattan(matrix[rows[place]], query, weights)
             elif distance == EUCLIDEAN:
-                for d in range(row.size):
-                    total += weights[d] * (row[d] - query[d]) * (row[d] - query[d])
-                total = np.sqrt(total)
+                for place in range(first, last):
+                    out[place, number] += _euclidean(matrix[rows[place]], query, weights)
             elif distance == ROOT:
-                for d in range(row.size):
-                    ours = np.copysign(np.sqrt(abs(row[d])), row[d])
-                    theirs = np.copysign(np.sqrt(abs(query[d])), query[d])
-                    total += weights[d] * abs(ours - theirs)
+                for place in range(first, last):
+                    out[place, number] += _root(matrix[rows[place]], query, weights)
             elif distance == CHI_SQUARE:
-                for d in range(row.size):
-                    gap = row[d] - query[d]
-                    total += weights[d] * (gap * gap / max(abs(row[d]) + abs(query[d]), _TINY))
+                for place in range(first, last):
+                    out[place, number] += _chi_square(matrix[rows[place]], query, weights)
             else:
-                for d in range(row.size):
-                    size = span[d] + max(row[d] - low[d], _ZERO) + max(query[d] - low[d], _ZERO)
-                    total += weights[d] * abs(row[d] - query[d]) / size
-            out[place, number] += total
+                for place in range(first, last):
+                    out[place, number] += _relative(matrix[rows[place]], query, weights, low, span)
+
+
+@kernel(inline=True)
+def _manhattan(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
+    total = _ZERO
+    for d in range(query.size):
+        total += weights[d] * abs(row[d] - query[d])
+    return total
+
+
+@kernel(inline=True)
+def _euclidean(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
+    total = _ZERO
+    for d in range(query.size):
+        total += weights[d] * (row[d] - query[d]) * (row[d] - query[d])
+    return np.sqrt(total)
+
+
+@kernel(inline=True)
+def _root(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
+    total = _ZERO
+    for d in range(query.size):
+        ours = np.copysign(np.sqrt(abs(row[d])), row[d])
+        total += weights[d] * abs(ours - np.copysign(np.sqrt(abs(query[d])), query[d]))
+    return total
+
+
+@kernel(inline=True)
+def _chi_square(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
+    total = _ZERO
+    for d in range(query.size):
+        gap = row[d] - query[d]
+        total += weights[d] * (gap * gap / max(abs(row[d]) + abs(query[d]), _TINY))
+    return total
+
+
+@kernel(inline=True)
+def _relative(
+    row: np.ndarray, query: np.ndarray, weights: np.ndarray, low: np.ndarray, span: np.ndarray
+) -> np.float32:
+    total = _ZERO
+    for d in range(query.size):
+        size = span[d] + max(row[d] - low[d], _ZERO) + max(query[d] - low[d], _ZERO)
+        total += weights[d] * abs(row[d] - query[d]) / size
+    return total
 
 
 @kernel(parallel=True)

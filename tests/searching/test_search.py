@@ -66,7 +66,7 @@ def test_given_groups_part_people_who_share_a_made_up_id(scans, tmp_path):
 
 
 def test_a_placeholder_in_a_label_file_joins_nobody(scans, tmp_path):
-    scans.label(write_labels(tmp_path / "groups.csv", "path,patient id", [("scans", "Anonymous")]))
+    scans.label(write_labels(tmp_path / "groups.csv", "path,group", [("scans", "Anonymous")]))
     assert len({item.group for item in scans.items()}) == 4
 
 
