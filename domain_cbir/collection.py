@@ -108,6 +108,7 @@ class Collection:
 
         `features` or `block_size` change the whole collection's. `prune` removes what was deleted.
         """
+        from domain_cbir.indexing.backfill import switch_features
         from domain_cbir.indexing.run import IndexRun
         from domain_cbir.indexing.survey import require_input
 
@@ -121,16 +122,24 @@ class Collection:
             database.create(self.path, self.domain.name, str(first))
             self.open(self.path, self.domain.name)  # another process may have made it first
         with database.opened(self.path) as store:
-            profile = self._parse(store.settings["features"] if features is None else features, block_size)
-            run = IndexRun(store, self.domain, workers, progress)
-            changes_features = features is not None or block_size is not None
-            report = run.run(roots, profile if changes_features else None, prune=prune, ignored=ignored)
+            profile, run = (
+                self._new_features(store, features, block_size),
+                IndexRun(store, self.domain, workers, progress),
+            )
+            report = run.run(roots, profile, prune=prune, ignored=ignored)
             with store.writing():
                 if label_from_folder:
-                    report = replace(
-                        report, in_several_folders=label_from_folders(store, self.domain, run.items)
-                    )
-                return replace(report, labels=apply_table(store, self.domain, table)) if table else report
+                    torn = label_from_folders(store, self.domain, run.items, run.changes.refiled)
+                    report = replace(report, in_several_folders=torn)
+                if table:
+                    report = replace(report, labels=apply_table(store, self.domain, table))
+            if profile is None:
+                return report
+            try:
+                decoded = switch_features(store, self.domain, profile, workers, progress)
+            except CbirError as error:
+                raise CbirError(f"The files are indexed, with the old features. {error}") from error
+            return replace(report, decoded=report.decoded + decoded)
 
     def label(
         self, file: File, *, label_column: str | None = None, group_column: str | None = None
@@ -153,6 +162,7 @@ class Collection:
                 features=store.settings["features"],
                 labels=dict(sorted(Counter(label for _, label, _ in store.items.labelled()).items())),
                 meta_keys=store.items.meta_keys(),
+                unfinished=store.files.is_unfinished(),
                 bytes=self.path.stat().st_size,
                 **store.items.counts(),
             )
@@ -165,11 +175,13 @@ class Collection:
         profile: str | None = None,
         where: Where | None = None,
         same_group: bool = False,
+        group: str | None = None,
         exact: bool = False,
         progress: Progress = no_progress,
     ) -> Results:
         """The `k` nearest items to each item under `paths`: never itself, nor by default its group.
 
+        `group` names the queries' patient or bale, where their files do not.
         `exact` compares a long series with every item of a large collection, and not with a shortlist.
         """
         from domain_cbir.searching.hits import allowed_items, answer
@@ -180,7 +192,7 @@ class Collection:
         with self._reading() as store:
             scan = self._scanning(store, profile)
             allowed = allowed_items(scan, ids_where(store, self.domain, where))
-            queries, skipped = read_queries(store, self.domain, scan.ranker.profile, roots, progress)
+            queries, skipped = read_queries(store, self.domain, scan.ranker.profile, roots, group, progress)
             results = Results(skipped=skipped)
             for query in queries:
                 results.append(answer(store, scan, query, allowed, k=k, same_group=same_group, exact=exact))
@@ -207,6 +219,8 @@ class Collection:
         require_whole("seed", seed, 0)
         with self._reading() as store:
             scan, ids = self._scanning(store, profile), ids_where(store, self.domain, where)
+            if ids is not None and not ids:
+                raise CbirError("No item meets the --where conditions. `items` lists their values.")
             rows = [row for row in store.items.labelled() if ids is None or row[0] in ids]
         items = Labelled.of(
             scan.numbers(row[0] for row in rows), [row[1] for row in rows], [row[2] for row in rows]
@@ -224,6 +238,23 @@ class Collection:
 
     def _parse(self, features: Features, block_size: int | None = None) -> Profile:
         return Profile.parse(features, default=self.domain.default_features, block_size=block_size)
+
+    def _new_features(
+        self, store: Store, features: Features | None, block_size: int | None
+    ) -> Profile | None:
+        """None if they are those in use. The block size stays unless another is named."""
+        current = Profile.parse(store.settings["features"])
+        text = (
+            str(current)
+            if features is None
+            else features
+            if isinstance(features, str)
+            else ",".join(features)
+        )
+        wanted = self._parse(text, block_size)
+        if block_size is None and "block_size" not in text.lower() and wanted.block_size:
+            wanted = self._parse(text, current.block_size)
+        return None if wanted == current else wanted
 
     def _read_labels(self, file: File, label_column: str | None, group_column: str | None) -> LabelTable:
         return read_table(Path(canonical(file)), self.domain, label_column, group_column)

@@ -108,6 +108,7 @@ class LabelReport:
 class IndexReport:
     """The five counts are of items. `decoded` counts the files that had to be decoded.
 
+    `overwritten` files hold another picture, which has taken over their item and its label.
     `in_several_folders` are the items that could not be labelled from their folder's name.
     """
 
@@ -119,6 +120,7 @@ class IndexReport:
     decoded: int
     skipped: list[Skipped]
     missing: list[str]
+    overwritten: list[str]
     labels: LabelReport | None = None
     in_several_folders: list[int] = field(default_factory=list)
 
@@ -168,6 +170,7 @@ class Info:
     labels: dict[str, int]
     unlabelled: int
     meta_keys: list[str]
+    unfinished: bool
     bytes: int
 
 

@@ -20,6 +20,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 MAX_FILE_BYTES = 2 << 30
 MAX_ZIP_MEMBERS = 500_000
 HEAD_BYTES = 256
+_SLASH = re.compile(r"[/\\]")  # some Windows tools write backslashes in zips
 CANNOT_READ = "cannot be read"
 ZIP_SIGNATURE = b"PK\x03\x04"
 _CLUTTER = {"__macosx", "thumbs.db", ".ds_store", "desktop.ini", "@eadir", "$recycle.bin", ".trashes", ".git"}
@@ -39,6 +40,11 @@ class Source:
     def path(self) -> str:
         """The name that users see: a member is written as if its zip were a folder."""
         return self.file if self.member is None else f"{self.file}{os.sep}{self.member}"
+
+    @property
+    def folder_name(self) -> str:
+        """Of the folder that holds it. At the top of a zip, that is the one that holds the zip."""
+        return [os.path.basename(os.path.dirname(self.file)), *_SLASH.split(self.member or "")[:-1]][-1]
 
     def head(self) -> bytes:
         with self._open() as stream:
@@ -100,7 +106,7 @@ def resolve_roots(paths: Paths) -> list[str]:
         raise CbirError("No path was given. Name at least one file or folder.")
     roots = [canonical(path) for path in given]
     for path, root in zip(given, roots, strict=True):
-        if not os.fspath(path) or not (os.path.exists(root) or _member_at(root)):
+        if not os.fspath(path) or not (os.path.exists(root) or _members_at(root)):
             raise CbirError(f"{path} does not exist. Check the spelling, and that its drive is connected.")
     return list(dict.fromkeys(roots))
 
@@ -167,8 +173,8 @@ class Walk:
         pending.extend(entry.path for entry in entries if entry.is_symlink())
 
     def _sources_at(self, path: str) -> Iterator[Source]:
-        if path in self.roots and (member := _member_at(path)):
-            yield member
+        if path in self.roots and (members := _members_at(path)):
+            yield from members
             return
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -196,19 +202,26 @@ def _members(source: Source) -> list[Source]:
     members = [
         Source(source.file, name, f"{entry.file_size}:{entry.CRC}")
         for name, entry in sorted(archive.NameToInfo.items())
-        # Some Windows tools write backslashes.
-        if not name.endswith(("/", "\\")) and not any(map(_is_clutter, re.split(r"[/\\]", name)))
+        if not name.endswith(("/", "\\")) and not any(map(_is_clutter, _SLASH.split(name)))
     ]
     return members or [source]
 
 
-def _member_at(path: str) -> Source | None:
-    """The zip member that `path` names, so that a path from a result can be given as a query."""
-    for parent in Path(path).parents:
-        if os.path.isfile(parent):
-            member = Source(str(parent), Path(path).relative_to(parent).as_posix())
-            return member if member.exists() else None
-    return None
+def _members_at(path: str) -> list[Source]:
+    """The members that a path into a zip names, as if the zip were a folder."""
+    parent = next((one for one in Path(path).parents if os.path.isfile(one)), None)
+    if parent is None:
+        return []
+    name = Path(path).relative_to(parent).as_posix()
+    try:
+        members = _members(Source(str(parent)))
+    except UnusableFile:
+        return []
+    return [
+        one
+        for one in members
+        if f"{one.member}/".replace("\\", "/").startswith(f"{name}/".replace("\\", "/"))
+    ]
 
 
 def _archive(file: str) -> zipfile.ZipFile:

@@ -63,3 +63,5 @@ def info(db: Db, json: Json = False) -> None:
     }
     for name, value in lines.items():
         say(f"{name:<9} {value}")
+    if summary.unfinished:
+        say("A run of `index` has not ended. If it was stopped, run it again.", style="yellow")

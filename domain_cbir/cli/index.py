@@ -91,6 +91,12 @@ def label(
 
 def show_indexed(report: IndexReport, *, prune: bool = False, verbose: bool = False) -> None:
     terminal.note_skipped(report.skipped, every=verbose)
+    if report.overwritten:
+        note(
+            f"Taken for edits, so their labels stay: {counted(len(report.overwritten), 'file')}",
+            style="yellow",
+        )
+        terminal.note_list(map(short, report.overwritten), every=verbose)
     if report.missing:
         advice = "Their drive seems to be away, so they stay." if prune else "They stay until --prune."
         note(

@@ -32,6 +32,9 @@ def query(
     profile: ProfileName = None,
     where: Conditions = None,
     same_group: Annotated[bool, typer.Option("--same-group", help="Allow the same patient or bale.")] = False,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The query's patient or bale, if its files do not say.")
+    ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Never shortlist, however many slices.")] = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV, one row a hit.")] = False,
     html: Html = None,
@@ -48,7 +51,14 @@ def query(
     collection = open_collection(db)
     with terminal.progress_bar() as progress:
         results = collection.search(
-            paths, k, profile=profile, where=conditions, same_group=same_group, exact=exact, progress=progress
+            paths,
+            k,
+            profile=profile,
+            where=conditions,
+            same_group=same_group,
+            group=group,
+            exact=exact,
+            progress=progress,
         )
     terminal.note_skipped(results.skipped, every=verbose)
     if html:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -16,7 +15,7 @@ from rich.text import Text
 from domain_cbir.results import Item, Progress, Skipped, as_json
 
 EXAMPLES = 3
-_PIPE_WIDTH = 100_000  # what is piped to another program is never folded
+_NEVER_FOLD = 100_000
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
@@ -44,13 +43,17 @@ def print_table(
     cells = [[plain(value) for value in row] for row in rows]
     shown = [at for at in range(len(headers)) if any(row[at] for row in cells)]
     columns = (
-        Column(plain(headers[at]), justify="right" if headers[at] in right else "left", overflow="fold")
-        for at in shown
+        Column(plain(headers[at]), justify="right" if headers[at] in right else "left") for at in shown
     )
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(*columns, box=None, pad_edge=False)
     for row in cells:
         table.add_row(*(row[at] for at in shown))
-    Console(width=None if Console().is_terminal else _PIPE_WIDTH).print(table)
+    # A long line is left for the terminal to wrap, so that a path can still be copied whole.
+    console = Console(width=_NEVER_FOLD)
+    for line in console.render_lines(table, pad=False):
+        text = Text.assemble(*((piece.text, piece.style or "") for piece in line))
+        text.rstrip()
+        console.print(text, soft_wrap=True)
 
 
 def counted(count: int, thing: str) -> str:

@@ -93,6 +93,10 @@ class Domain(ABC):
         """A few words that tell people what an item is."""
         return ""
 
+    def meta_for_pages(self, meta: Mapping[str, str]) -> Mapping[str, str]:
+        """The part of `meta` that a page may show, since pages get passed on."""
+        return meta
+
     def stored_group(self, name: str, secret: bytes) -> str | None:
         """The form in which a group from a label file is kept. None if the name stands for nobody."""
         return name

@@ -19,7 +19,8 @@ class Photo(Domain):
         return photo_files.is_photo(head)
 
     def open(self, data: bytes, secret: bytes) -> Opened:
-        return Opened(iter([Decoded(self.prepare(photo_files.decode(data)))]))
+        frame, taken = Decoded(self.prepare(photo_files.decode(data))), photo_files.time_taken(data)
+        return Opened(iter([frame]), meta={"taken": taken} if taken else {})
 
     def prepare(self, picture: Picture) -> Picture:
         return picture.resized(WORKING_SIDE)

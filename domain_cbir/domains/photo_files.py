@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from datetime import datetime
 
 import cv2
 import numpy as np
@@ -58,6 +59,18 @@ def decode(data: bytes) -> Picture:
     except Exception as error:  # decoders report damage with many types of error
         raise UnusableFile("truncated or damaged; copy it again from its source") from error
     return _without_hidden_colours(_from_adobe_rgb(rgb) if adobe_rgb and not profile else rgb, alpha)
+
+
+def time_taken(data: bytes) -> str:
+    """When the camera took the photo, if EXIF says. An edit keeps this, and the next photo does not."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as file:
+            # PNG's own method would decode the pixels again, to look for EXIF behind them.
+            exif = Image.Image.getexif(file)
+            stated = exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+        return datetime.strptime(stated.strip("\0 "), "%Y:%m:%d %H:%M:%S").isoformat()
+    except Exception:  # absent, or broken in one of many ways
+        return ""
 
 
 def _open(data: bytes) -> Image.Image:

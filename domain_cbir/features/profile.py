@@ -93,6 +93,11 @@ class Profile:
         return cls(tuple(terms))
 
     @property
+    def block_size(self) -> int | None:
+        """That of its first block feature."""
+        return next((term.options["block_size"] for term in self.terms if "block_size" in term.options), None)
+
+    @property
     def extractors(self) -> dict[str, Term]:
         return {term.key: term for term in self.terms}
 

@@ -8,18 +8,21 @@ from dataclasses import dataclass, field
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.indexing.stacking import Stack, Stacking, is_there, key_of, stack_family
+from domain_cbir.sources import Source
 from domain_cbir.store.database import Store
 from domain_cbir.store.records import Candidate
 
 
 @dataclass
 class Changes:
-    """Ids of items."""
+    """Ids of items. Those `refiled` now lie in a folder of another name."""
 
     added: set[int] = field(default_factory=set)
     updated: set[int] = field(default_factory=set)
     moved: set[int] = field(default_factory=set)
     removed: set[int] = field(default_factory=set)
+    refiled: set[int] = field(default_factory=set)
+    overwritten: list[str] = field(default_factory=list)  # files whose new content took over their item
 
 
 def assemble(store: Store, domain: Domain) -> Changes:
@@ -45,7 +48,7 @@ def assemble(store: Store, domain: Domain) -> Changes:
 class _Plan:
     stacking: Stacking
     ids: dict[int, int]  # the item that each stack continues, by the stack's index
-    paths_before: dict[int, set[str]]
+    sources_before: dict[int, set[Source]]
 
 
 class _Assembly:
@@ -60,16 +63,16 @@ class _Assembly:
         stacking = stack_family(
             self._domain, (one for one in candidates if one.state in ("present", "missing"))
         )
-        item_of_frame, paths_before = {}, defaultdict(set)
+        item_of_frame, sources_before = {}, defaultdict(set)
         for one in candidates:
             if one.item is not None and one.position is not None:
                 item_of_frame[one.frame.identity] = one.item
-                paths_before[one.item].add(one.source.path)
+                sources_before[one.item].add(one.source)
                 if one.state == "replaced":
                     self._replaced_at[one.source.path] = one.item
         ids = _continuations(stacking.stacks, item_of_frame)
-        self.changes.removed |= paths_before.keys() - ids.values()
-        return _Plan(stacking, ids, paths_before)
+        self.changes.removed |= sources_before.keys() - ids.values()
+        return _Plan(stacking, ids, sources_before)
 
     def apply(self, plan: _Plan) -> None:
         items, stacking = self._store.items, plan.stacking
@@ -77,9 +80,12 @@ class _Assembly:
         for index, stack in enumerate(stacking.stacks):
             known = plan.ids.get(index) or self._inherit(stack)
             item, is_new = items.save(known, key_of(stack), stack[0].content)
+            before, now = plan.sources_before.get(item, set()), {one.source for one in stack}
+            if before and not {one.folder_name for one in before} & {one.folder_name for one in now}:
+                self.changes.refiled.add(item)
             if is_new:
                 (self.changes.updated if known else self.changes.added).add(item)
-            elif plan.paths_before.get(item) != {one.source.path for one in stack}:
+            elif before != now:
                 self.changes.moved.add(item)
             for position, one in enumerate(stack):
                 item_of[one] = item
@@ -96,6 +102,7 @@ class _Assembly:
             item = self._replaced_at.get(one.source.path)
             if item is not None and item in self.changes.removed:
                 self.changes.removed.remove(item)
+                self.changes.overwritten.append(one.source.path)
                 return item
         return None
 

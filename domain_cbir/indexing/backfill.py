@@ -5,6 +5,7 @@ from itertools import islice
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile
+from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.indexing.pool import read_all
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.results import Progress
@@ -12,6 +13,20 @@ from domain_cbir.store.database import Store
 from domain_cbir.store.records import Content
 
 _FILES_PER_COMMIT = 32
+
+
+def switch_features(
+    store: Store, domain: Domain, profile: Profile, workers: int | None, progress: Progress
+) -> int:
+    """Make these the collection's features. Returns how many files were decoded."""
+    with one_run_at_a_time(store, progress):
+        decoded = add_features(store, domain, profile, workers, progress)
+        with store.writing():
+            store.settings.update(features=str(profile))
+            store.vectors.keep_only(profile.extractors)
+            store.settings.new_revision()
+        store.drop_stale_cache()
+    return decoded
 
 
 def add_features(
@@ -30,8 +45,8 @@ def add_features(
         progress("Extracting features", batch[-1][0], len(sources))
     if left := store.files.lacking(term.key for term in terms):
         raise CbirError(
-            f"The features stay as they were, because {len(left)} indexed files are missing or have changed, "
-            f"such as {left[0].source.path}. Connect their drive, or index their folder with --prune; "
-            "then run this again."
+            f"The features cannot change, because {left[0].source.path} is missing or has changed"
+            f"{f', as have {len(left) - 1} more files' if left[1:] else ''}. Connect its drive, or index its "
+            "folder with --prune; then run this again."
         )
     return len(sources)

@@ -8,8 +8,7 @@ from functools import lru_cache
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.profile import Profile, Term
-from domain_cbir.indexing.assembly import assemble
-from domain_cbir.indexing.backfill import add_features
+from domain_cbir.indexing.assembly import Changes, assemble
 from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.indexing.pool import read_all
 from domain_cbir.indexing.reading import Reader
@@ -23,7 +22,7 @@ COMMIT_SECONDS = 1.0  # the most work that a kill can undo
 
 
 class IndexRun:
-    """After `run`, `items` holds the ids of those that have a file under the roots."""
+    """After `run`, `items` holds the ids of those with a file under the roots."""
 
     def __init__(self, store: Store, domain: Domain, workers: int | None, progress: Progress) -> None:
         self._store, self._domain, self._workers, self._progress = store, domain, workers, progress
@@ -32,6 +31,7 @@ class IndexRun:
         self._decoded = 0
         self._volume_of = lru_cache(maxsize=64)(volume_of)
         self.items: set[int] = set()
+        self.changes = Changes()
 
     def run(
         self, roots: list[str], profile: Profile | None, *, prune: bool, ignored: set[str]
@@ -50,9 +50,8 @@ class IndexRun:
             self._decode(changed, terms)
             with store.writing():
                 self._note_missing(roots, set(walk.problems), prune)
-                changes = assemble(store, self._domain)
-            if profile and profile != current:
-                self._switch_to(profile)
+                changes = self.changes = assemble(store, self._domain)
+            store.drop_stale_cache()
         self.items = {item for item, file_id, _ in store.items.places() if file_id in self._seen}
         for file_id, source, reason in store.files.left_out():
             if file_id in self._seen:
@@ -64,6 +63,7 @@ class IndexRun:
             removed=len(changes.removed),
             unchanged=len(self.items - changes.added - changes.updated - changes.moved),
             decoded=self._decoded,
+            overwritten=sorted(changes.overwritten),
             skipped=[Skipped(*entry) for entry in sorted(self._skipped.items())],
             missing=sorted(one.source.path for one in self._under(roots) if one.state == "missing"),
         )
@@ -151,9 +151,3 @@ class IndexRun:
         if file.source.exists():  # it holds something else now, unless it could not be read
             return not self._skipped.get(file.source.path, "").startswith(CANNOT_READ)
         return self._volume_of(os.path.dirname(file.source.file)) == file.volume
-
-    def _switch_to(self, profile: Profile) -> None:
-        self._decoded += add_features(self._store, self._domain, profile, self._workers, self._progress)
-        with self._store.writing():
-            self._store.settings.update(features=str(profile))
-            self._store.vectors.keep_only(profile.extractors)

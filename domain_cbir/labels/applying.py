@@ -1,6 +1,5 @@
 """Gives items what a label file, or their folders, say of them."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -13,6 +12,8 @@ from domain_cbir.labels.table import LabelTable, Row
 from domain_cbir.results import LabelReport, Unmatched
 from domain_cbir.store.database import Store
 from domain_cbir.store.records import Assignment
+
+CLEAR = "(none)"
 
 
 def apply_table(store: Store, domain: Domain, table: LabelTable) -> LabelReport:
@@ -40,13 +41,20 @@ def apply_table(store: Store, domain: Domain, table: LabelTable) -> LabelReport:
     return LabelReport(matched, len(assignments), unmatched, table.ignored_columns)
 
 
-def label_from_folders(store: Store, domain: Domain, ids: Collection[int]) -> list[int]:
-    """Returns the items left as they were, as their files or copies lie in folders of different names."""
-    wanted, folders = set(ids), defaultdict(set)
+def label_from_folders(
+    store: Store, domain: Domain, ids: Collection[int], refiled: Collection[int]
+) -> list[int]:
+    """Label those that have none, or are `refiled`, so that a correction outlasts the next run.
+
+    Returns the items left as they were, as their files or copies lie in folders of different names.
+    """
+    wanted = {
+        item for item, label, _ in store.items.given() if item in ids and (not label or item in refiled)
+    }
+    folders = defaultdict(set)
     for item, _, source in store.items.places():
         if item in wanted:
-            folder = os.path.dirname(source.member or "") or os.path.dirname(source.file)
-            folders[item].add(composed(os.path.basename(folder).encode(errors="replace").decode()).strip())
+            folders[item].add(composed(source.folder_name.encode(errors="replace").decode()).strip())
     assignments = {
         item: Assignment(min(names) or None)
         for item, names in folders.items()
@@ -69,12 +77,19 @@ def _assign(store: Store, domain: Domain, assignments: dict[int, Assignment]) ->
         {
             item: replace(
                 new,
-                label=new.label and labels[as_typed(new.label)],
-                group=new.group and domain.stored_group(groups[as_typed(new.group)], secret),
+                label="" if _clears(new.label) else new.label and labels[as_typed(new.label)],
+                group=""
+                if _clears(new.group)
+                else new.group and domain.stored_group(groups[as_typed(new.group)], secret),
+                meta={key: "" if _clears(value) else value for key, value in new.meta.items()},
             )
             for item, new in assignments.items()
         }
     )
+
+
+def _clears(cell: str | None) -> bool:
+    return as_typed(cell or "") == CLEAR
 
 
 def _one_spelling(staying: Iterable[str | None], arriving: Iterable[str | None]) -> dict[str, str]:

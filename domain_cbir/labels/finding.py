@@ -1,14 +1,13 @@
 """Finds the items that a row of a label file names."""
 
-import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.labels.columns import ITEM, PATH
+from domain_cbir.labels.ids_in_names import in_file_name, in_folder_name
 from domain_cbir.labels.names import as_typed, bare
 from domain_cbir.labels.places import Places
 from domain_cbir.labels.table import LabelTable, Row
@@ -109,11 +108,10 @@ class Finder:
         # Once an item has been told its bale, its file's name no longer speaks for it.
         told = {item for item, _ in stated}
         files = [(item, path) for item, path in self._files if key.in_file_names and item not in told]
-        prefix = re.compile(rf"^({'|'.join(sorted(key.headers, key=len, reverse=True))})[\W_]*")
         return _Values(
             _index(stated),
-            _index((item, name) for item, path in files for name in _in_file_name(path, prefix)),
-            _index((item, name) for item, path in files for name in _in_folder_name(path, prefix)),
+            _index((item, name) for item, path in files for name in in_file_name(path, key)),
+            _index((item, name) for item, path in files for name in in_folder_name(path, key)),
             _index(groups),
         )
 
@@ -127,17 +125,3 @@ def _index(pairs: Iterable[tuple[int, str]]) -> _Index:
 
 def _under(index: _Index, names: Iterable[str]) -> set[int]:
     return {item for name in names for item in index.get(name, ())}
-
-
-def _in_file_name(path: str, prefix: re.Pattern[str]) -> Iterator[str]:
-    """`1234` from `1234.jpg`, `1234_a.jpg`, `1234b.jpg` or `bale-1234.jpg`, but not from `9_1234.jpg`."""
-    stem = as_typed(os.path.splitext(os.path.basename(path))[0])
-    for name in {stem, prefix.sub("", stem)}:
-        yield name
-        yield from (name[: gap.start()] for gap in re.finditer(r"[\W_]|(?<=\d)[ab]$", name))
-
-
-def _in_folder_name(path: str, prefix: re.Pattern[str]) -> set[str]:
-    """`1234` from `1234/top.jpg` or `Bale 1234/top.jpg`."""
-    name = as_typed(os.path.basename(os.path.dirname(path)))
-    return {name, prefix.sub("", name)}

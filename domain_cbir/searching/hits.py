@@ -20,7 +20,7 @@ def allowed_items(scan: Scan, ids: set[int] | None) -> np.ndarray:
 def answer(
     store: Store, scan: Scan, query: Query, allowed: np.ndarray, *, k: int, same_group: bool, exact: bool
 ) -> Result:
-    barred = query.own + ([] if same_group else store.items.grouped_with(query.own, query.found_group))
+    barred = query.own + ([] if same_group else query.kin)
     allowed = allowed.copy()
     allowed[scan.numbers(barred)] = False
     if not allowed.any():

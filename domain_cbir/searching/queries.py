@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from domain_cbir.domains.base import Domain
+from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.profile import Profile
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.indexing.stacking import Stack, stack_family
 from domain_cbir.indexing.survey import nothing_usable, recognised
+from domain_cbir.labels.ids_in_names import in_file_name, in_folder_name
+from domain_cbir.labels.names import bare
 from domain_cbir.ranking.ranker import Vectors
 from domain_cbir.results import Item, Progress, Skipped
+from domain_cbir.searching.filters import ids_where
 from domain_cbir.sources import Source, Walk
 from domain_cbir.store.database import Store, own_paths
 from domain_cbir.store.records import Candidate, Content
@@ -23,17 +26,18 @@ MOST_IN_THIS_PROCESS = 64  # starting workers takes as long as decoding about th
 
 @dataclass(frozen=True)
 class Query:
-    """`own` are the indexed items that it is, or is part of. `found_group` is the one its files name."""
+    """`own` are the indexed items that it is, or is part of. `kin` are those of its group."""
 
     item: Item
     vectors: Vectors
     own: list[int]
-    found_group: str | None
+    kin: list[int]
 
 
 def read_queries(
-    store: Store, domain: Domain, profile: Profile, roots: list[str], progress: Progress
+    store: Store, domain: Domain, profile: Profile, roots: list[str], group: str | None, progress: Progress
 ) -> tuple[list[Query], list[Skipped]]:
+    """`group` is the one that the user says the queries are of."""
     skipped: dict[str, str] = {}
     walk = Walk(roots, own_paths(store.path).__contains__)
     sources = list(recognised(domain, walk, skipped))
@@ -53,9 +57,12 @@ def read_queries(
     skipped |= walk.problems
     if not stacks:
         raise nothing_usable(domain, roots, skipped)
+    columns = _columns_in_names(store, domain)
     order = {source: place for place, source in enumerate(sources)}
     stacks.sort(key=lambda stack: min(order[one.source] for one in stack))
-    return [_query(store, stack) for stack in stacks], [Skipped(*entry) for entry in sorted(skipped.items())]
+    return [_query(store, domain, stack, group, columns) for stack in stacks], [
+        Skipped(*entry) for entry in sorted(skipped.items())
+    ]
 
 
 def _contents(
@@ -94,7 +101,9 @@ def _stored(store: Store, profile: Profile, source: Source) -> Content | None:
     return replace(content, frames=frames)
 
 
-def _query(store: Store, stack: Stack) -> Query:
+def _query(
+    store: Store, domain: Domain, stack: Stack, group: str | None, columns: dict[str, LabelKey]
+) -> Query:
     content, origins = stack[0].content, [one.origin for one in stack]
     own = store.items.holding(stack)
     item = Item(
@@ -109,4 +118,24 @@ def _query(store: Store, stack: Stack) -> Query:
     for indexed in store.items.get(own[:1]):
         item = replace(item, id=indexed.id, label=indexed.label, group=indexed.group, meta=indexed.meta)
     vectors = {key: np.stack([one.frame.vectors[key] for one in stack]) for key in stack[0].frame.vectors}
-    return Query(item, vectors, own, content.group)
+    kin = store.items.grouped_with(own, content.group)
+    if group is not None:
+        kin += ids_where(store, domain, {"group": group}) or []
+    elif not own:
+        kin += store.items.grouped_with(_namesakes(store, columns, item.paths[0]), None)
+    return Query(item, vectors, own, kin)
+
+
+def _columns_in_names(store: Store, domain: Domain) -> dict[str, LabelKey]:
+    """The meta keys that hold a group's ID, of the kind that is also written into file names."""
+    keys = [key for key in domain.label_keys if key.is_group and key.in_file_names]
+    return {column: key for key in keys for column in store.items.meta_keys() if bare(column) in key.headers}
+
+
+def _namesakes(store: Store, columns: dict[str, LabelKey], path: str) -> list[int]:
+    """The items of the bale that a new photo is named after, as a label file would take its name."""
+    for column, key in columns.items():
+        for name in (*sorted(in_file_name(path, key), key=len, reverse=True), *in_folder_name(path, key)):
+            if items := store.items.having(column, [name]):
+                return items
+    return []

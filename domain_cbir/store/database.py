@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlite_utils import Database
@@ -31,6 +31,14 @@ class Store:
     @property
     def format(self) -> int:
         return migrations.format_of(self._db)
+
+    def drop_stale_cache(self) -> None:
+        """It may hold the features of items that have been removed."""
+        revision = self.settings["revision"]
+        for old in side_folder(self.path).glob("*.npy*"):
+            if not old.name.startswith(revision):
+                with suppress(OSError):  # Windows refuses while another process maps it
+                    old.unlink()
 
     @contextmanager
     def reading(self) -> Iterator[None]:

@@ -98,7 +98,11 @@ class Files:
         for file_id, state, old_content, old_family, old_meta in self._db.execute(sql, values).fetchall():
             if old_content == content:
                 same = file_id
-            elif fresh and not problem and (old_family == family or old_meta == meta):
+            elif (
+                fresh
+                and not problem
+                and (old_family == family or old_meta == meta or self._share_a_frame(old_content, content))
+            ):
                 self.mark([file_id], "replaced")
             elif state == "present":
                 self.mark([file_id], "missing")
@@ -111,6 +115,15 @@ class Files:
         )
         self._db.execute("INSERT OR IGNORE INTO pending VALUES (?)", [family])
         return same or cursor.lastrowid or 0
+
+    def _share_a_frame(self, first: int, second: int) -> bool:
+        """As when a file has been de-identified in place."""
+        frames = "SELECT identity, pixels FROM frames WHERE content = ?"
+        return bool(self._db.execute(f"{frames} INTERSECT {frames}", [first, second]).fetchone())
+
+    def is_unfinished(self) -> bool:
+        """Whether a run of `index` is under way, or was cut short."""
+        return bool(self._db.execute("SELECT 1 FROM pending").fetchone())
 
     def mark(self, file_ids: Iterable[int], state: State) -> None:
         for file_id in file_ids:

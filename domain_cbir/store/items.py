@@ -39,11 +39,15 @@ class Items:
             yield Item(item_id, paths, len(origins), label, group, meta, origins)
 
     def places(self) -> Iterator[tuple[int, int, Source]]:
-        """Each item's id with the id and place of each of its files, duplicates included."""
+        """Each item's id with the id and place of each of its files, duplicates included.
+
+        A missing file is left out, because its path may name another patient's by now.
+        """
         rows = self._db.execute(
             """
             SELECT DISTINCT item, files.id, files.file, member
-            FROM placements JOIN files ON files.id = placements.file WHERE item IS NOT NULL
+            FROM placements JOIN files ON files.id = placements.file
+            WHERE item IS NOT NULL AND state = 'present'
             """
         )
         return ((item, file_id, source_of(file, member)) for item, file_id, file, member in rows)
@@ -84,14 +88,18 @@ class Items:
     def holding(self, stack: Sequence[Candidate]) -> list[int]:
         """The items that hold any of these frames, or an earlier state of one of their files."""
         content = stack[0].content
+        # Under another patient ID, a frame is the same only if its pixels are too.
         by_frame = self._db.execute(
             f"""
-            SELECT item FROM contents JOIN frames ON content = contents.id
+            SELECT item FROM frames JOIN contents ON contents.id = content
             JOIN placements ON frame = frames.id
-            WHERE family = ? AND identity IN {_LISTED} AND item IS NOT NULL
-            GROUP BY item ORDER BY count(*) DESC
+            WHERE identity IN {_LISTED} AND (family = ? OR pixels IN {_LISTED}) AND item IS NOT NULL
+            GROUP BY item ORDER BY max(family = ?) DESC, count(*) DESC
             """,
-            [content.family, json.dumps([one.frame.identity for one in stack])],
+            [
+                *(json.dumps([one.frame.identity for one in stack]), content.family),
+                *(json.dumps([one.frame.pixels for one in stack]), content.family),
+            ],
         ).fetchall()
         sql = """
             SELECT item FROM files JOIN contents ON contents.id = content
@@ -112,12 +120,16 @@ class Items:
 
         A label file's groups count for more than the files', which may share a made-up patient ID.
         """
-        sql = f"SELECT DISTINCT given_group FROM items WHERE id IN {_LISTED} AND given_group IS NOT NULL"
-        if given := [group for (group,) in self._db.execute(sql, [json.dumps(own)])]:
-            where = f'"group" IN {_LISTED} OR (found_group = ? AND given_group IS NULL)'
-            return self._ids(where, [json.dumps(given), found_group])
-        where = '"group" = ? OR "group" IN (SELECT "group" FROM items WHERE found_group = ?)'
-        return self._ids(where, [found_group, found_group])
+        sql = f"SELECT given_group, found_group FROM items WHERE id IN {_LISTED}"
+        rows = self._db.execute(sql, [json.dumps(own)]).fetchall()
+        found = json.dumps([found_group, *(row[1] for row in rows)])
+        if given := [group for group, _ in rows if group]:
+            where = f'"group" IN {_LISTED} OR (found_group IN {_LISTED} AND given_group IS NULL)'
+            return self._ids(where, [json.dumps(given), found])
+        where = (
+            f'"group" IN {_LISTED} OR "group" IN (SELECT "group" FROM items WHERE found_group IN {_LISTED})'
+        )
+        return self._ids(where, [found, found])
 
     def save(self, item_id: int | None, key: str, content: Content) -> tuple[int, bool]:
         """Add an item, or refresh one. Returns its id, and whether anything about it is new."""
@@ -145,11 +157,17 @@ class Items:
     def assign(self, assignments: Mapping[int, Assignment]) -> None:
         self._db.conn.executemany(
             """
-            UPDATE items SET label = coalesce(?, label), given_group = coalesce(?, given_group),
+            UPDATE items SET label = nullif(coalesce(?, label), ''),
+                given_group = nullif(coalesce(?, given_group), ''),
                 given_meta = json_patch(given_meta, ?) WHERE id = ?
             """,
             (
-                (one.label, one.group, json.dumps(one.meta, ensure_ascii=False), item_id)
+                (
+                    one.label,
+                    one.group,
+                    json.dumps({key: value or None for key, value in one.meta.items()}, ensure_ascii=False),
+                    item_id,
+                )
                 for item_id, one in assignments.items()
             ),
         )

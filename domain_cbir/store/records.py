@@ -65,7 +65,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Assignment:
-    """What a label file says of one item. None leaves a value as it is."""
+    """What a label file says of one item. None leaves a value as it is, and empty text removes it."""
 
     label: str | None = None
     group: str | None = None

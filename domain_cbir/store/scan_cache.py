@@ -56,7 +56,13 @@ class ScanCache:
     def scan(self, profile: Profile) -> Scan:
         ids, lengths = self._array("items", lambda file: np.save(file, self._store.items.in_scan_order()))
         if not len(ids):
-            raise CbirError(f"The collection {self._store.path} has no items. Add some with `index`.")
+            unfinished = self._store.files.is_unfinished()
+            advice = (
+                "Its first `index` has not ended; if it was stopped, run it again"
+                if unfinished
+                else "Add some with `index`"
+            )
+            raise CbirError(f"The collection {self._store.path} has no items. {advice}.")
         starts = np.concatenate([[0], np.cumsum(lengths)])
         vectors = {key: self._matrix(term, int(starts[-1])) for key, term in profile.extractors.items()}
         measures = [self._measure(term, vectors[term.key]) for term in profile.terms]
@@ -104,9 +110,7 @@ class ScanCache:
 
     def _save(self, path: Path, write: _Writer) -> None:
         self._folder.mkdir(0o700, exist_ok=True)
-        for old in self._folder.glob("*.npy*"):
-            if not old.name.startswith(self._revision):
-                old.unlink(missing_ok=True)
+        self._store.drop_stale_cache()
         handle, partial = tempfile.mkstemp(prefix=path.name, dir=self._folder)
         try:
             with open(handle, "wb") as file:

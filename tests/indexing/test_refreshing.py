@@ -7,11 +7,12 @@ import zipfile
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import ExifTags, Image
 
 from domain_cbir import CbirError, Collection
 from domain_cbir.demo.dicom_writing import write_series
 from domain_cbir.indexing import pool, run
-from tests.builders import counts, slices, write_album, write_photo, write_scan
+from tests.builders import counts, slices, write_album, write_labels, write_photo, write_scan
 
 
 @pytest.fixture
@@ -134,8 +135,10 @@ def test_another_patient_under_the_same_file_names_inherits_nothing(scans, tmp_p
     report = scans.index(tmp_path / "scans")
     assert (counts(report), report.missing) == ({"added": 1, "unchanged": 1}, list(map(str, paths)))
     assert labels_by_id(scans) == {1: "a", 2: "b", 3: None}
+    scans.label(write_labels(tmp_path / "next.csv", "path,label", [("scans/a", "c")]))
+    assert labels_by_id(scans) == {1: "a", 2: "b", 3: "c"}
     assert scans.index(tmp_path / "scans", prune=True).removed == 1
-    assert labels_by_id(scans) == {2: "b", 3: None}
+    assert labels_by_id(scans) == {2: "b", 3: "c"}
 
 
 def test_a_photo_caught_half_written_keeps_its_label(photos, album):
@@ -186,9 +189,67 @@ def test_a_copy_counts_once_and_stands_in_when_the_original_goes(photos, album):
 
 def test_a_copy_under_another_label_is_reported(photos, album):
     shutil.copy(album / "red/0.png", album / "blue/copy.png")
+    fresh = Collection.create(photos.path.with_name("fresh.db"), "photo")
+    torn = fresh.index(album, label_from_folder=True).in_several_folders
+    assert torn == [item.id for item in fresh.items() if not item.label] != []
+
+
+def test_folder_labels_follow_a_move_but_spare_a_correction(photos, album, tmp_path):
+    photos.label(write_labels(tmp_path / "fix.csv", "path,label", [("album/red/0.png", "pink")]))
+    (album / "red/1.png").rename(album / "blue/new.png")
+    album = album.rename(tmp_path / "elsewhere")
+    photos.index(album, label_from_folder=True)
+    assert [item_at(photos, album / name).label for name in ("red/0.png", "blue/new.png")] == ["pink", "blue"]
+
+
+def test_none_removes_a_value(photos, album, tmp_path):
+    for row in (("album/red", "x", "g", "7"), ("album/red", "(none)", "(None)", "(none)")):
+        photos.label(write_labels(tmp_path / "fix.csv", "path,label,group,lot", [row]))
     item = item_at(photos, album / "red/0.png")
-    assert photos.index(album, label_from_folder=True).in_several_folders == [item.id]
-    assert item_at(photos, album / "red/0.png").label == "red"
+    assert (item.label, item.group, item.meta) == (None, None, {})
+
+
+def test_the_next_camera_card_inherits_nothing_but_an_edit_does(tmp_path):
+    def shoot(shade, time):
+        exif = Image.Exif()
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = time
+        Image.new("L", (8, 8), shade).save(tmp_path / "IMG_0001.jpg", exif=exif)
+        return collection.index(tmp_path / "IMG_0001.jpg")
+
+    collection = Collection.create(tmp_path / "lots.db", "photo")
+    shoot(100, "2024:03:04 09:00:00")
+    collection.label(write_labels(tmp_path / "grades.csv", "path,label", [("IMG_0001.jpg", "31")]))
+    assert counts(shoot(110, "2024:03:04 09:00:00")) == {"updated": 1}
+    assert counts(shoot(200, "2024:03:05 14:30:00")) == {"added": 1}
+    assert labels_by_id(collection) == {1: "31", 2: None}
+
+
+def test_a_series_de_identified_in_place_keeps_its_label(scans, tmp_path):
+    write_scan(tmp_path / "scans/a", "A", PatientID="subject-7", SeriesDescription="")
+    assert counts(scans.index(tmp_path / "scans")) == {"updated": 1, "unchanged": 1}
+    assert labels_by_id(scans) == {1: "a", 2: "b"}
+
+
+def test_folders_in_a_zip_with_backslashes_label_and_can_be_queried(tmp_path, album):
+    with zipfile.ZipFile(tmp_path / "refs.zip", "w") as archive:
+        for path in album.glob("*/0.png"):
+            archive.write(path, f"refs\\{path.parent.name}\\0.png")
+    collection = Collection.create(tmp_path / "zipped.db", "photo")
+    collection.index(tmp_path / "refs.zip", label_from_folder=True)
+    assert [result.query.label for result in collection.search(tmp_path / "refs.zip/refs/green")] == ["green"]
+
+
+def test_other_features_keep_the_block_size(tmp_path, album):
+    collection = Collection.create(tmp_path / "lots.db", "cotton", block_size=128)
+    collection.index(album / "red", features="default,lbp")
+    assert collection.info().features == "lab_blocks:block_size=128:weight=5,dark_specks,lbp"
+
+
+def test_the_cache_forgets_a_pruned_item_at_once(photos, album, tmp_path):
+    photos.search(album / "red/0.png")
+    (album / "red/0.png").unlink()
+    photos.index(album, prune=True)
+    assert list(tmp_path.glob("photos.db-cache/*.npy")) == []
 
 
 @pytest.mark.parametrize("leaves", ["nothing", "an empty mount point"])
@@ -228,7 +289,7 @@ def test_other_features_are_extracted_for_all_items_and_labels_stay(photos, albu
 def test_features_stay_as_they_were_if_a_file_cannot_be_read_for_them(photos, album):
     features = photos.info().features
     (album / "blue/0.png").unlink()
-    with pytest.raises(CbirError, match=r"1 indexed file.*blue/0.png"):
+    with pytest.raises(CbirError, match=r"old features.*blue/0.png"):
         photos.index(album / "red", features="glcm")
     assert photos.info().features == features
     assert len(photos.search(album / "red/0.png")[0].hits) == 8

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from domain_cbir import CbirError, Collection, evaluation_page, query_page
-from tests.builders import COLOURS, write_album, write_scan
+from tests.builders import COLOURS, write_album, write_labels, write_scan
 
 MARKUP = '<script>alert("x")<script>'
 
@@ -82,6 +82,7 @@ def test_a_medical_page_shows_matched_slices_in_each_window_and_names_nobody(tmp
         write_scan(tmp_path / "scans" / name, name, count=3, PatientName=name, PatientBirthDate="19570311")
     collection = Collection.create(tmp_path / "scans.db", "medical")
     collection.index(tmp_path / "scans")
+    collection.label(write_labels(tmp_path / "l.csv", "path,label,notes", [("scans", "x", "Brambleworth")]))
     html = query_page(collection, collection.search(tmp_path / "scans/Quillfeather"))
     assert len(Page(html).pictures("hit 1")) == 3 * 3
     assert "not a diagnosis" in html

@@ -65,6 +65,34 @@ def test_given_groups_part_people_who_share_a_made_up_id(scans, tmp_path):
     assert "a2" in found(scans, tmp_path / "scans/a1")
 
 
+def test_a_de_identified_copy_is_still_itself_and_its_patient(scans, tmp_path):
+    write_scan(tmp_path / "copy", "A", series="a1", PatientID="subject-7")
+    assert sorted(found(scans, tmp_path / "copy")) == ["b", "c", "d"]
+
+
+def test_a_new_photo_leaves_out_the_bale_that_it_is_named_after_or_said_to_be_of(tmp_path):
+    for seed, name in enumerate(("in/12_top.png", "in/34_top.png", "12_bottom.png", "sample.png")):
+        write_photo(tmp_path / name, seed)
+    collection = Collection.create(tmp_path / "lots.db", "cotton")
+    collection.index(
+        tmp_path / "in", labels=write_labels(tmp_path / "l.csv", "Bale No,label", [(12, "a"), (34, "b")])
+    )
+    assert found(collection, tmp_path / "12_bottom.png") == ["b"]
+    assert found(collection, tmp_path / "sample.png", group="34") == ["a"]
+    assert len(found(collection, tmp_path / "sample.png")) == 2
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Name of patient", "Pat. Name", "Last name/First name", "Surname_Forename", "Initials", "NHS Number"],
+)
+def test_a_column_that_names_the_patient_is_dropped(scans, tmp_path, header):
+    rows = [("scans/b", "x", "Quillfeather", "T2")]
+    report = scans.label(write_labels(tmp_path / "l.csv", f"path,label,{header},Protocol name", rows))
+    assert report.ignored_columns == [header]
+    assert b"Quillfeather" not in scans.path.read_bytes()
+
+
 def test_a_placeholder_in_a_label_file_joins_nobody(scans, tmp_path):
     scans.label(write_labels(tmp_path / "groups.csv", "path,group", [("scans", "Anonymous")]))
     assert len({item.group for item in scans.items()}) == 4

@@ -56,6 +56,9 @@ class Medical(Domain):
     def caption(self, meta: Mapping[str, str]) -> str:
         return " · ".join(filter(None, map(meta.get, ("modality", "body_part", "series_description"))))
 
+    def meta_for_pages(self, meta: Mapping[str, str]) -> Mapping[str, str]:
+        return privacy.from_headers(meta)
+
     def stored_group(self, name: str, secret: bytes) -> str | None:
         return privacy.given_group(name, secret)
 

@@ -3,6 +3,7 @@
 import hmac
 import re
 import unicodedata
+from collections.abc import Mapping
 
 from domain_cbir.domains.medical.tags import Tags
 
@@ -11,9 +12,14 @@ _PLACEHOLDER = re.compile(
     r"|(anonymous|anon|unknown)?(patient|patientid|id)"
 )
 _IDENTIFYING_COLUMN = re.compile(
-    r"^(full|first|last|given|family|middle|maiden|sur|fore|patient|patients|pt|subject)?(name|names)$"
-    r"|(patient|subject).*(name|id$|no$|number)|^(patient|subject|pid|mrn|ssn|dob|born)$|birth|medicalrecord"
-    r"|^(nom|prenom|nombre|apellidos?|nome|vorname|nachname|姓名|患者姓名)$|geburt|naissance|nacimiento|出生"
+    r"name|initials|birth|^(patient|pat|pt|subject|pid|dob|born)$|^(dob|mrn|ssn)|(dob|mrn|ssn)$|medicalrecord"
+    r"|(patient|subject|^pat|^pt|nhs|hospital|insurance|socialsecurity|national|passport)(id|no|nr|num|number)$"
+    r"|^nhs|address|postcode|zipcode|phone|email"
+    r"|^(nom|pr[eé]nom|nombre|apellidos?|nome|cognome|naam)(d[eou]l?p.*)?$|姓名|氏名|geburt|naissance|nacimiento|出生"
+)
+_NAME_OF_A_THING = re.compile(
+    r"(file|folder|image|series|study|protocol|sequence|site|hospital|scanner|model|class|label|dataset|organ"
+    r"|disease|finding|diagnosis|lesion|tumou?r|drug|project|trial)name"
 )
 _META = {
     "body_part": "BodyPartExamined",
@@ -66,7 +72,13 @@ def safe_meta(tags: Tags) -> dict[str, str]:
 
 
 def names_a_patient(column: str) -> bool:
-    return bool(_IDENTIFYING_COLUMN.search(_letters_and_digits(column)))
+    letters = _letters_and_digits(column)
+    return bool(_IDENTIFYING_COLUMN.search(letters)) and not _NAME_OF_A_THING.fullmatch(letters)
+
+
+def from_headers(meta: Mapping[str, str]) -> dict[str, str]:
+    """What has been checked against the patient's name. A label file's columns have not."""
+    return {key: value for key, value in meta.items() if key in ("modality", *_META)}
 
 
 def _masked(text: str, pattern: re.Pattern[str]) -> str:

@@ -1,0 +1,28 @@
+"""IDs, such as a bale's, that users write into the names of files and folders."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from domain_cbir.domains.base import LabelKey
+from domain_cbir.labels.names import as_typed
+
+
+def in_file_name(path: str, key: LabelKey) -> Iterator[str]:
+    """`1234` from `1234.jpg`, `1234_a.jpg`, `1234b.jpg` or `bale-1234.jpg`, but not from `9_1234.jpg`."""
+    stem = as_typed(os.path.splitext(os.path.basename(path))[0])
+    for name in {stem, _prefix(key).sub("", stem)}:
+        yield name
+        yield from (name[: gap.start()] for gap in re.finditer(r"[\W_]|(?<=\d)[ab]$", name))
+
+
+def in_folder_name(path: str, key: LabelKey) -> set[str]:
+    """`1234` from `1234/top.jpg` or `Bale 1234/top.jpg`."""
+    name = as_typed(os.path.basename(os.path.dirname(path)))
+    return {name, _prefix(key).sub("", name)}
+
+
+@cache
+def _prefix(key: LabelKey) -> re.Pattern[str]:
+    return re.compile(rf"^({'|'.join(sorted(key.headers, key=len, reverse=True))})[\W_]*")
