@@ -1,0 +1,1 @@
+"""Population searches that maximise a fitness over the unit cube. They know nothing of images."""
