@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from domain_cbir.errors import CbirError
+from domain_cbir.features.blocks import blocks_across
 from domain_cbir.features.catalogue import FEATURES, PRESETS, Feature
 from domain_cbir.features.picture import Picture
 
@@ -27,6 +28,7 @@ _WHOLE_NUMBERS = {
     "cells": (1, 16),
     "orientations": (2, 36),
 }
+_ALWAYS = ("distance", "weight", "parts")
 _BIN_WIDTHS = ("hue", "saturation", "value")
 _BIN_CENTRES = ("lightness", "redness", "yellowness")
 _LAB_LIMIT = 200  # beyond every colour, and near enough for float32 to keep the centres apart
@@ -38,6 +40,7 @@ class Term:
     settings: tuple[tuple[str, Any], ...]  # only those that differ from the feature's defaults
     distance: str
     weight: float = 1.0
+    parts: tuple[float, ...] = ()  # the relative weight of each value or block; none means equal
 
     @property
     def feature(self) -> Feature:
@@ -54,7 +57,7 @@ class Term:
 
     @property
     def title(self) -> str:
-        """The term as typed, less its weight."""
+        """The term as typed, less its weights."""
         own = [] if self.distance == self.feature.distance else [("distance", self.distance)]
         return self.name + _spelled([*self.settings, *own])
 
@@ -62,12 +65,25 @@ class Term:
     def dtype(self) -> np.dtype[Any]:
         return np.dtype("<u2" if self.distance == "blocks" else "<f4")
 
+    @property
+    def part_count(self) -> int:
+        if self.distance == "blocks":
+            return blocks_across(self.options["block_size"]) ** 2
+        return len(self.extract(Picture(np.zeros((1, 1, 3), np.uint8))))
+
+    def with_settings(self, **settings: Any) -> "Term":
+        changed = (
+            pair for pair in (self.options | settings).items() if pair[1] != self.feature.defaults[pair[0]]
+        )
+        return replace(self, settings=tuple(sorted(changed)))
+
     def extract(self, picture: Picture) -> np.ndarray:
         values = self.feature.function(*self.feature.view(picture), **dict(self.settings))
         return values.astype(self.dtype).ravel()
 
     def __str__(self) -> str:
-        return self.title + _spelled([] if self.weight == 1 else [("weight", self.weight)])
+        weight = [] if self.weight == 1 else [("weight", self.weight)]
+        return self.title + _spelled([*weight, *([("parts", self.parts)] if self.parts else [])])
 
 
 @dataclass(frozen=True)
@@ -92,6 +108,17 @@ class Profile:
             raise CbirError("No feature with a weight was named. Try: --features default")
         return cls(tuple(terms))
 
+    @classmethod
+    def from_data(cls, data: Any) -> "Profile":
+        features = data.get("features") if isinstance(data, dict) else None
+        if not (isinstance(features, list) and all(isinstance(term, str) for term in features)):
+            raise CbirError("It has no list of `features`. Make one with `profiles --export`.")
+        return cls.parse(features)
+
+    def as_data(self) -> dict[str, Any]:
+        """The form, in JSON values, in which it is stored and exported."""
+        return {"features": list(map(str, self.terms))}
+
     @property
     def block_size(self) -> int | None:
         """That of its first block feature."""
@@ -100,6 +127,12 @@ class Profile:
     @property
     def extractors(self) -> dict[str, Term]:
         return {term.key: term for term in self.terms}
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each term's share of the weight, by its title."""
+        total = sum(term.weight for term in self.terms)
+        return {term.title: term.weight / total for term in self.terms}
 
     def __str__(self) -> str:
         return ",".join(map(str, self.terms))
@@ -132,17 +165,27 @@ def _term(token: str) -> Term:
                 term = replace(term, distance=_distance(feature, text))
             elif setting == "weight":
                 term = replace(term, weight=_weight(text))
+            elif setting == "parts":
+                term = replace(term, parts=_parts(text))
             elif setting in feature.defaults:
                 settings[setting] = _setting(setting, text)
             else:
-                raise ValueError(f"its settings are {', '.join([*feature.defaults, 'distance', 'weight'])}")
+                raise ValueError(f"its settings are {', '.join([*feature.defaults, *_ALWAYS])}")
         except ValueError as error:
-            raise CbirError(f"The feature {name} cannot take {setting}={text}: {error}.") from error
-    changed = sorted(pair for pair in settings.items() if pair[1] != feature.defaults[pair[0]])
-    term = replace(term, settings=tuple(changed))
+            raise CbirError(f"The feature {name} cannot take {setting}={text[:40]}: {error}.") from error
+    term = term.with_settings(**settings)
     if math.prod(len(axis) for axis in term.options.values() if isinstance(axis, tuple)) > MAX_BINS:
         raise CbirError(f"The feature {name} would have more than {MAX_BINS} bins. Give it fewer.")
+    if term.parts and len(term.parts) != term.part_count:
+        raise CbirError(f"The feature {name} has {term.part_count} parts, not {len(term.parts)}. Weigh each.")
     return term
+
+
+def _parts(text: str) -> tuple[float, ...]:
+    weights = _numbers(text)
+    if min(weights) < 0 or max(weights) < 1e-9:
+        raise ValueError("give each part's weight, zero or more, and not all zero")
+    return weights
 
 
 def _distance(feature: Feature, text: str) -> str:

@@ -33,64 +33,58 @@ def scan_vectors(
             query = queries[number]
             if distance == MANHATTAN:
                 for place in range(first, last):
-                    out[place, number] += _manhattan(matrix[rows[place]], query, weights)
+                    out[place, number] += _total(MANHATTAN, matrix[rows[place]], query, weights, low, span)
             elif distance == EUCLIDEAN:
                 for place in range(first, last):
-                    out[place, number] += _euclidean(matrix[rows[place]], query, weights)
+                    out[place, number] += np.sqrt(
+                        _total(EUCLIDEAN, matrix[rows[place]], query, weights, low, span)
+                    )
             elif distance == ROOT:
                 for place in range(first, last):
-                    out[place, number] += _root(matrix[rows[place]], query, weights)
+                    out[place, number] += _total(ROOT, matrix[rows[place]], query, weights, low, span)
             elif distance == CHI_SQUARE:
                 for place in range(first, last):
-                    out[place, number] += _chi_square(matrix[rows[place]], query, weights)
+                    out[place, number] += _total(CHI_SQUARE, matrix[rows[place]], query, weights, low, span)
             else:
                 for place in range(first, last):
-                    out[place, number] += _relative(matrix[rows[place]], query, weights, low, span)
+                    out[place, number] += _total(RELATIVE, matrix[rows[place]], query, weights, low, span)
 
 
 @kernel(inline=True)
-def _manhattan(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
-    total = _ZERO
-    for d in range(query.size):
-        total += weights[d] * abs(row[d] - query[d])
-    return total
-
-
-@kernel(inline=True)
-def _euclidean(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
-    total = _ZERO
-    for d in range(query.size):
-        total += weights[d] * (row[d] - query[d]) * (row[d] - query[d])
-    return np.sqrt(total)
-
-
-@kernel(inline=True)
-def _root(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
-    total = _ZERO
-    for d in range(query.size):
-        ours = np.copysign(np.sqrt(abs(row[d])), row[d])
-        total += weights[d] * abs(ours - np.copysign(np.sqrt(abs(query[d])), query[d]))
-    return total
-
-
-@kernel(inline=True)
-def _chi_square(row: np.ndarray, query: np.ndarray, weights: np.ndarray) -> np.float32:
-    total = _ZERO
-    for d in range(query.size):
-        gap = row[d] - query[d]
-        total += weights[d] * (gap * gap / max(abs(row[d]) + abs(query[d]), _TINY))
-    return total
-
-
-@kernel(inline=True)
-def _relative(
-    row: np.ndarray, query: np.ndarray, weights: np.ndarray, low: np.ndarray, span: np.ndarray
+def _total(
+    distance: int, row: np.ndarray, query: np.ndarray, weights: np.ndarray, low: np.ndarray, span: np.ndarray
 ) -> np.float32:
     total = _ZERO
     for d in range(query.size):
-        size = span[d] + max(row[d] - low[d], _ZERO) + max(query[d] - low[d], _ZERO)
-        total += weights[d] * abs(row[d] - query[d]) / size
+        total += weights[d] * _gap(distance, row[d], query[d], low[d], span[d])
     return total
+
+
+@kernel(inline=True)
+def _gap(
+    distance: int, ours: np.float32, theirs: np.float32, low: np.float32, span: np.float32
+) -> np.float32:
+    if distance == MANHATTAN:
+        return abs(ours - theirs)
+    if distance == EUCLIDEAN:
+        return (ours - theirs) * (ours - theirs)
+    if distance == ROOT:
+        return abs(np.copysign(np.sqrt(abs(ours)), ours) - np.copysign(np.sqrt(abs(theirs)), theirs))
+    if distance == CHI_SQUARE:
+        return (ours - theirs) * (ours - theirs) / max(abs(ours) + abs(theirs), _TINY)
+    return abs(ours - theirs) / (span + max(ours - low, _ZERO) + max(theirs - low, _ZERO))
+
+
+@kernel()
+def value_gaps(
+    matrix: np.ndarray, rows: np.ndarray, query: np.ndarray, distance: int, low: np.ndarray, span: np.ndarray
+) -> np.ndarray:
+    """The terms that `scan_vectors` weighs and adds, as (rows, values)."""
+    gaps = np.empty((rows.size, query.size), np.float32)
+    for place, row in enumerate(rows):
+        for d in range(query.size):
+            gaps[place, d] = _gap(distance, matrix[row, d], query[d], low[d], span[d])
+    return gaps
 
 
 @kernel(parallel=True)
@@ -103,13 +97,27 @@ def scan_blocks(
         for number in range(queries.shape[0]):
             total = 0.0
             for block in range(row.shape[0]):
-                ours, theirs = row[block], queries[number, block]
-                # Two blocks differ by at most twice FULL_BLOCK, so the sum stays in 16-bit lanes.
-                gap = np.uint16(0)
-                for d in range(ours.size):
-                    gap = np.uint16(gap + np.uint16(max(ours[d], theirs[d]) - min(ours[d], theirs[d])))
-                total += weights[block] * gap
+                total += weights[block] * _block_gap(row[block], queries[number, block])
             out[place, number] += total
+
+
+@kernel(parallel=True)
+def block_gaps(matrix: np.ndarray, rows: np.ndarray, query: np.ndarray) -> np.ndarray:
+    """The terms that `scan_blocks` weighs and adds, as (rows, blocks)."""
+    gaps = np.empty((rows.size, query.shape[0]), np.float32)
+    for place in prange(rows.size):
+        for block in range(query.shape[0]):
+            gaps[place, block] = _block_gap(matrix[rows[place], block], query[block])
+    return gaps
+
+
+@kernel(inline=True)
+def _block_gap(ours: np.ndarray, theirs: np.ndarray) -> np.uint16:
+    # Two blocks differ by at most twice FULL_BLOCK, so the sum stays in 16-bit lanes.
+    gap = np.uint16(0)
+    for d in range(ours.size):
+        gap = np.uint16(gap + np.uint16(max(ours[d], theirs[d]) - min(ours[d], theirs[d])))
+    return gap
 
 
 @kernel(parallel=True)

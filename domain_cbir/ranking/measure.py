@@ -1,5 +1,6 @@
 """One feature's distance, scaled so that the distances of different features can be added."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from threading import Lock
 
@@ -68,6 +69,12 @@ class Measure:
         power = 2 if self.distance == "euclidean" else 1
         return replace(self, weights=self.weights * np.float32(factor**power))
 
+    def with_parts(self, parts: Sequence[float]) -> "Measure":
+        """The measure that weighs its values or blocks in these ratios, by 1 on average."""
+        if not len(parts):
+            return self
+        return replace(self, weights=(self.weights * np.divide(parts, np.mean(parts))).astype(np.float32))
+
     def add_to(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
         width, count = matrix.shape[1], len(self.weights)
         if queries.shape[1] != width or (width % count if self.distance == "blocks" else width != count):
@@ -92,10 +99,18 @@ class Measure:
         self.add_to(out, frames, np.arange(len(frames)), queries)
         return out
 
-    def by_block(self, frames: np.ndarray, queries: np.ndarray) -> np.ndarray:
-        """What each block adds to the mean distance of each frame from its own query."""
-        gaps = np.abs(self._in_blocks(frames).astype(np.int32) - self._in_blocks(queries))
-        return gaps.sum(axis=2).mean(axis=0) * self.weights
+    def by_part(self, matrix: np.ndarray, rows: np.ndarray, query: np.ndarray) -> np.ndarray:
+        """What each value or block adds to these rows' distances from one frame, as (rows, parts).
+
+        For `euclidean`, it is what each adds to the square of the distance.
+        """
+        if self.distance == "blocks":
+            with ONE_SCAN_AT_A_TIME:
+                gaps = kernels.block_gaps(self._in_blocks(matrix), rows, self._in_blocks(query[None])[0])
+        else:
+            code = _KERNEL_CODES[self.distance]
+            gaps = kernels.value_gaps(_frozen(matrix), rows, _frozen(query), code, self.low, self.span)
+        return gaps * self.weights
 
     def _in_blocks(self, frames: np.ndarray) -> np.ndarray:
         return _frozen(frames).reshape(len(frames), len(self.weights), -1)

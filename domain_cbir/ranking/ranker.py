@@ -51,8 +51,9 @@ class Ranker:
         self.starts = np.arange(count + 1) if starts is None else _checked_starts(np.asarray(starts), count)
         fitted = measures or [Measure.fit(term, vectors[term.key]) for term in profile.terms]
         total = sum(term.weight for term in profile.terms)
+        self.measures = list(fitted)  # as fitted, before any weight
         self._measures = [
-            (term, measure.times(term.weight / total))
+            (term, measure.with_parts(term.parts).times(term.weight / total))
             for term, measure in zip(profile.terms, fitted, strict=True)
             if term.weight
         ]
@@ -106,13 +107,28 @@ class Ranker:
             each = [measure.between(theirs[i : i + 1], ours[i : i + 1]) for i in range(len(best))]
             by_feature[term.title] = float(np.mean(each))
             if measure.distance == "blocks":
-                by_block[term.title] = measure.by_block(theirs, ours)
+                gaps = [measure.by_part(theirs, np.array([i]), ours[i])[0] for i in range(len(best))]
+                by_block[term.title] = np.mean(gaps, axis=0)
         return Explanation(best, pairs.min(axis=0), by_feature, by_block)
 
-    def _item_distances(self, query: Vectors, items: np.ndarray) -> np.ndarray:
+    def matched_rows(self, query: Vectors, items: np.ndarray) -> np.ndarray:
+        """The row of each item's nearest frame to each of the query's, as (query frames, items)."""
+        rows, runs = self._rows_of(self._checked_items(items))
+        if len(rows) == len(items):
+            return np.tile(rows, (self._checked_count(query), 1))
+        owners = np.repeat(np.arange(len(items)), np.diff(runs))
+        return np.array(
+            [rows[np.lexsort((one, owners))[runs[:-1]]] for one in self._frame_distances(query, rows).T]
+        )
+
+    def _rows_of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The items' rows, and where each item's run of them starts."""
         lengths = self.starts[items + 1] - self.starts[items]
         runs = np.concatenate([[0], np.cumsum(lengths)])
-        rows = np.arange(runs[-1]) + np.repeat(self.starts[items] - runs[:-1], lengths)
+        return np.arange(runs[-1]) + np.repeat(self.starts[items] - runs[:-1], lengths), runs
+
+    def _item_distances(self, query: Vectors, items: np.ndarray) -> np.ndarray:
+        rows, runs = self._rows_of(items)
         pairs = self._frame_distances(query, rows)
         with ONE_SCAN_AT_A_TIME:
             return kernels.mean_of_best(pairs, runs)

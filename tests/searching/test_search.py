@@ -128,8 +128,8 @@ def test_the_block_map_shows_where_two_samples_differ(tmp_path):
     collection.index(tmp_path)
     (hit,) = collection.search(tmp_path / "clean.png")[0].hits
     (blocks,) = hit.blocks.values()
-    assert np.argwhere(blocks.distances).tolist() == [[0, 6]]
-    assert blocks.distances[0][6] == pytest.approx(hit.distance)
+    assert np.argwhere(blocks.values).tolist() == [[0, 6]]
+    assert blocks.values[0][6] == pytest.approx(hit.distance)
 
 
 @pytest.mark.parametrize(
