@@ -13,7 +13,10 @@ class Photo(Domain):
     name = "photo"
     file_kind = "a photo"
     decoder_packages = ("pillow",)
-    default_features = "hsv_histogram,correlogram,lbp,wavelet_moments,oriented_gradients,thumbnail:side=4"
+    default_features = (
+        "hsv_histogram,correlogram,lbp,wavelet_moments,oriented_gradients,thumbnail:side=4,"
+        "oriented_gradients:cells=1:orientations=18:weight=0.5"
+    )
 
     def recognises(self, head: bytes) -> bool:
         return photo_files.is_photo(head)
