@@ -15,6 +15,7 @@ from domain_cbir.results import (
     Results,
     as_json,
 )
+from domain_cbir.runs import Fit, ProfileInfo, Run
 
 if TYPE_CHECKING:
     from domain_cbir.collection import Collection
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from domain_cbir.ranking.ranker import Ranker
     from domain_cbir.report.evaluation_page import evaluation_page
     from domain_cbir.report.query_page import query_page
+    from domain_cbir.report.runs_page import runs_page
 
 # Loaded on first use, so that `domain-cbir --help` does not wait for NumPy.
 _MODULE_OF = {
@@ -34,12 +36,14 @@ _MODULE_OF = {
     "Ranker": "ranking.ranker",
     "evaluation_page": "report.evaluation_page",
     "query_page": "report.query_page",
+    "runs_page": "report.runs_page",
 }
 
 __all__ = [
     "CbirError",
     "Collection",
     "Evaluation",
+    "Fit",
     "Hit",
     "IndexReport",
     "Info",
@@ -48,12 +52,15 @@ __all__ = [
     "Measure",
     "Picture",
     "Profile",
+    "ProfileInfo",
     "Ranker",
     "Result",
     "Results",
+    "Run",
     "as_json",
     "evaluation_page",
     "query_page",
+    "runs_page",
 ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from domain_cbir.domains import DOMAINS, domain_named
 from domain_cbir.domains.base import Domain
@@ -25,13 +25,16 @@ from domain_cbir.results import (
     Results,
     no_progress,
 )
+from domain_cbir.runs import Fit, ProfileInfo, Run
 from domain_cbir.searching.filters import Where, ids_where
 from domain_cbir.searching.previews import Preview, previews
 from domain_cbir.sources import Paths, canonical, resolve_roots
 from domain_cbir.store import database
 from domain_cbir.store.database import Store
+from domain_cbir.weighting import profiles
 
 if TYPE_CHECKING:  # Numba and the worker pool are slow to load, so each waits for the method that needs it
+    from domain_cbir.ranking.ranker import Ranker
     from domain_cbir.store.scan_cache import Scan
 
 File = str | os.PathLike[str]
@@ -160,6 +163,7 @@ class Collection:
                 domain=self.domain.name,
                 format=store.format,
                 features=store.settings["features"],
+                profile=store.profiles.activations()[-1],
                 labels=dict(sorted(Counter(label for _, label, _ in store.items.labelled()).items())),
                 meta_keys=store.items.meta_keys(),
                 unfinished=store.files.is_unfinished(),
@@ -210,22 +214,131 @@ class Collection:
     ) -> Evaluation:
         """Score the ranking on the labelled items, leaving out each query's group.
 
-        With more than `queries` of them, a seeded sample are the queries.
+        A tuned profile is never scored on what it learned from.
+        With more than `queries` items, a seeded sample are the queries.
         """
-        from domain_cbir.evaluation.labelled import Labelled
-        from domain_cbir.evaluation.leave_out import evaluate
+        from domain_cbir.weighting.honest_evaluation import evaluate
 
         require_whole("queries", queries, 1)
         require_whole("seed", seed, 0)
         with self._reading() as store:
-            scan, ids = self._scanning(store, profile), ids_where(store, self.domain, where)
-            if ids is not None and not ids:
-                raise CbirError("No item meets the --where conditions. `items` lists their values.")
-            rows = [row for row in store.items.labelled() if ids is None or row[0] in ids]
-        items = Labelled.of(
-            scan.numbers(row[0] for row in rows), [row[1] for row in rows], [row[2] for row in rows]
-        )
-        return evaluate(scan.ranker, items, queries, seed, progress)
+            named, ids = profiles.find(store, profile), self._some_ids(store, where)
+            return evaluate(store, self.domain, named, ids, queries, seed, progress)
+
+    def tune(
+        self,
+        method: str = "auto",
+        optimizer: str | None = None,
+        *,
+        profile: str | None = None,
+        where: Where | None = None,
+        name: str | None = None,
+        activate: bool = True,
+        from_sweep: int | None = None,
+        progress: Progress = no_progress,
+        **recipe: Any,
+    ) -> Run:
+        """Learn a profile from the labelled items, starting at `profile`, and score it on held-out ones.
+
+        It is activated only if it beats the active one by more than chance. `recipe` takes `seed`,
+        `budget`, `fitness` and the other options of the command. Ctrl-C keeps the best so far.
+        """
+        from domain_cbir.weighting.experiment import Experiment
+        from domain_cbir.weighting.records import recipe_for
+        from domain_cbir.weighting.tuning import Tuning
+
+        with database.opened(self.path) as store:
+            with store.reading():
+                name = name and profiles.free_name(store, name)
+                checked, ids = (
+                    recipe_for(store, method, optimizer, recipe, from_sweep),
+                    self._some_ids(store, where),
+                )
+                experiment = Experiment.of(
+                    store, self.domain, checked, profile, ids, progress, sweep=from_sweep
+                )
+            return Tuning(store, experiment, progress).run(name, activate=activate, sweep=from_sweep)
+
+    def sweep(
+        self,
+        optimizer: str,
+        trials: int = 20,
+        *,
+        method: str = "auto",
+        seeds: int = 3,
+        workers: int = 1,
+        profile: str | None = None,
+        where: Where | None = None,
+        progress: Progress = no_progress,
+        **recipe: Any,
+    ) -> Run:
+        """Search the optimizer's own settings until the sweep has `trials`. The same call resumes it."""
+        from domain_cbir.weighting.experiment import Experiment
+        from domain_cbir.weighting.records import recipe_for
+        from domain_cbir.weighting.sweeping import Sweep
+
+        require_whole("trials", trials, 1, 5000)
+        require_whole("seeds", seeds, 1, 100)
+        require_whole("workers", workers, 1, 512)
+        with database.opened(self.path) as store:
+            with store.reading():
+                checked, ids = recipe_for(store, method, optimizer, recipe), self._some_ids(store, where)
+                experiment = Experiment.of(store, self.domain, checked, profile, ids, progress, once=True)
+            return Sweep(experiment, trials, seeds).run(store, workers, progress)
+
+    def fit(
+        self,
+        method: str,
+        optimizer: str | None = None,
+        *,
+        profile: str | None = None,
+        where: Where | None = None,
+        rivals: bool = False,
+        progress: Progress = no_progress,
+        **recipe: Any,
+    ) -> Fit:
+        """One search on all the items of `where`. Nothing is held out or stored: that is the caller's job."""
+        from domain_cbir.weighting.fitting import fit
+        from domain_cbir.weighting.records import recipe_for
+
+        with self._reading() as store:
+            checked, ids = recipe_for(store, method, optimizer, recipe), self._some_ids(store, where)
+            return fit(store, self.domain, checked, profile, ids, rivals, progress)
+
+    def runs(self, ids: Iterable[int] | None = None) -> list[Run]:
+        """These tunings and sweeps, or all."""
+        with self._reading() as store:
+            return [store.runs.get(run) for run in (store.runs.ids() if ids is None else ids)]
+
+    def profiles(self) -> list[ProfileInfo]:
+        with self._reading() as store:
+            return [profiles.describe(store, profiles.saved(store, name)) for name in store.profiles.names()]
+
+    def activate(self, name: str, *, progress: Progress = no_progress) -> ProfileInfo:
+        """Make a profile the one that ranks. Features that it needs are extracted first."""
+        with database.opened(self.path) as store:
+            return profiles.describe(store, profiles.activate(store, self.domain, name, progress))
+
+    def rollback(self, *, progress: Progress = no_progress) -> ProfileInfo:
+        """Go back to the profile that was active before this one."""
+        with database.opened(self.path) as store:
+            return profiles.describe(store, profiles.activate(store, self.domain, None, progress))
+
+    def export_profile(self, name: str) -> dict[str, Any]:
+        """A profile as JSON values. It holds nothing about any item."""
+        with self._reading() as store:
+            return profiles.exported(profiles.saved(store, name), self.domain)
+
+    def import_profile(self, file: File, name: str | None = None) -> ProfileInfo:
+        """Add an exported profile, without activating it."""
+        with database.opened(self.path) as store:
+            return profiles.describe(store, profiles.import_file(store, self.domain, _absolute(file), name))
+
+    def ranker(self, profile: str | None = None) -> tuple[list[int], "Ranker"]:
+        """The arrays behind a search, and the id of each of the ranker's items."""
+        with self._reading() as store:
+            scan = self._scanning(store, profile)
+            return scan.ids.tolist(), scan.ranker
 
     def previews(self, origins: Iterable[Origin], side: int = 256) -> Iterator[tuple[Origin, Preview]]:
         """Each of these frames, from items' `origins`, with its pictures or the reason why it has none."""
@@ -243,7 +356,7 @@ class Collection:
         self, store: Store, features: Features | None, block_size: int | None
     ) -> Profile | None:
         """None if they are those in use. The block size stays unless another is named."""
-        current = Profile.parse(store.settings["features"])
+        current = store.profiles.default()
         text = (
             str(current)
             if features is None
@@ -256,14 +369,19 @@ class Collection:
             wanted = self._parse(text, current.block_size)
         return None if wanted == current else wanted
 
+    def _some_ids(self, store: Store, where: Where | None) -> set[int] | None:
+        ids = ids_where(store, self.domain, where)
+        if ids is not None and not ids:
+            raise CbirError("No item meets the --where conditions. `items` lists their values.")
+        return ids
+
     def _read_labels(self, file: File, label_column: str | None, group_column: str | None) -> LabelTable:
         return read_table(Path(canonical(file)), self.domain, label_column, group_column)
 
     def _scanning(self, store: Store, name: str | None) -> "Scan":
-        """`default` is what the collection was indexed with, which need not be its domain's default."""
         from domain_cbir.store.scan_cache import ScanCache
 
-        profile = Profile.parse(name or "default", default=store.settings["features"])
+        profile = profiles.find(store, name).profile
         scan = self._scan
         if not scan or (scan.revision, scan.ranker.profile) != (store.settings["revision"], profile):
             scan = self._scan = ScanCache(store).scan(profile)

@@ -48,10 +48,10 @@ class Match:
 
 @dataclass(frozen=True)
 class BlockMap:
-    """What each block adds to a distance, row by row. `edges` are where blocks meet along a side, in 0..1."""
+    """A value for each block, row by row. `edges` are where blocks meet along a side, in 0..1."""
 
     edges: list[float]
-    distances: list[list[float]]
+    values: list[list[float]]
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,8 @@ class Evaluation(Scores):
     """`chance` is the precision of a random ranking. `unscored` queries had no relevant item to find.
 
     `precision_curve[i]` is P@(i + 1). `precision_recall[i]` is the interpolated precision at recall i / 10.
+    Of the items that the profile was `tuned_on`, those `cross_validated` are queries for the version of it
+    that was tuned without them, and the rest are not queries.
     """
 
     per_label: dict[str, Scores]
@@ -154,6 +156,8 @@ class Evaluation(Scores):
     groups: int
     unscored: int
     features: str
+    tuned_on: int = 0
+    cross_validated: int = 0
 
 
 @dataclass(frozen=True)
@@ -162,6 +166,7 @@ class Info:
     domain: str
     format: int
     features: str
+    profile: str
     items: int
     frames: int
     files: int

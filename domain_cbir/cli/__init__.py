@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from domain_cbir.cli import browse, demo, evaluate, index, query
+from domain_cbir.cli import browse, demo, evaluate, history, index, query, tune
 from domain_cbir.cli.terminal import note
 from domain_cbir.errors import CbirError
 
@@ -26,6 +26,10 @@ for command in (
     browse.info,
     query.query,
     evaluate.evaluate,
+    tune.tune,
+    tune.sweep,
+    history.runs,
+    history.profiles,
 ):
     app.command()(command)
 

@@ -60,6 +60,7 @@ def info(db: Db, json: Json = False) -> None:
         "labels": ", ".join(labels) or "none",
         "meta": ", ".join(summary.meta_keys) or "none",
         "features": summary.features,
+        "profile": summary.profile,
     }
     for name, value in lines.items():
         say(f"{name:<9} {value}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from domain_cbir.cli import terminal
+from domain_cbir.cli.history import show_run
 from domain_cbir.cli.index import show_indexed
 from domain_cbir.cli.options import Json, Seed
 from domain_cbir.cli.query import show_results
@@ -17,7 +18,7 @@ def demo(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Make synthetic CT, MR and cotton data, index it, query it, and write pages of the results.
+    """Make synthetic CT, MR and cotton data, index, tune and query it, and write pages of the results.
 
     Example: `domain-cbir demo`
     """
@@ -35,6 +36,8 @@ def demo(
             "cyan",
         )
         show_indexed(stop.indexed)
+        say(f"$ domain-cbir tune {db} --budget {stop.tuned.options['budget']} --seed {seed}", "cyan")
+        show_run(stop.tuned)
         say(f"$ domain-cbir query {db} {short(stop.query)} -k {len(stop.results[0].hits)}", "cyan")
         show_results(stop.results, stop.collection.domain)
         say()

@@ -14,8 +14,9 @@ from domain_cbir.cli.options import (
     Seed,
     open_collection,
     parsed_where,
+    save_page,
 )
-from domain_cbir.cli.terminal import counted, note, say
+from domain_cbir.cli.terminal import counted, say
 from domain_cbir.results import Evaluation, Scores
 
 
@@ -40,10 +41,8 @@ def evaluate(
         )
     if html:
         from domain_cbir.report.evaluation_page import evaluation_page
-        from domain_cbir.report.pages import write_page
 
-        write_page(html, evaluation_page(collection, scores))
-        note(f"Wrote {html}")
+        save_page(html, evaluation_page(collection, scores))
     if json:
         terminal.print_json(scores)
     else:
@@ -58,6 +57,11 @@ def _show(evaluation: Evaluation) -> None:
         f"{counted(evaluation.items, 'labelled item')} in {counted(evaluation.groups, 'group')}. "
         f"A random ranking has a precision of {evaluation.chance:.3f}."
     )
+    if evaluation.tuned_on:
+        say(
+            f"The profile was tuned on {evaluation.tuned_on:,} of them. Of those, "
+            f"{evaluation.cross_validated:,} are queries, each for a version of it tuned without them."
+        )
     if evaluation.unscored:
         say(f"Not queries, as no other group has their label: {counted(evaluation.unscored, 'item')}.")
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from domain_cbir.cli.terminal import note
+
 if TYPE_CHECKING:
     from domain_cbir.collection import Collection
 
@@ -13,7 +15,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every file or row that was left out.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained page.")]
 ProfileName = Annotated[
-    str | None, typer.Option("--profile", metavar="NAME", help="Rank by a preset or list of stored features.")
+    str | None,
+    typer.Option(
+        "--profile",
+        metavar="NAME",
+        help="A profile, preset or list of features; by default, the active profile.",
+    ),
 ]
 Conditions = Annotated[
     list[str] | None,
@@ -26,14 +33,21 @@ Conditions = Annotated[
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
-def parsed_where(conditions: list[str] | None) -> dict[str, list[str]]:
+def parsed_where(conditions: list[str] | None, option: str = "--where") -> dict[str, list[str]]:
     where: dict[str, list[str]] = {}
     for condition in conditions or []:
         key, equals, value = condition.partition("=")
         if not (key.strip() and equals):
-            raise typer.BadParameter("write KEY=VALUE, such as modality=CT.", param_hint="--where")
+            raise typer.BadParameter(f"write KEY=VALUE, not {condition!r}.", param_hint=option)
         where.setdefault(key, []).append(value)
     return where
+
+
+def save_page(path: Path, page: str) -> None:
+    from domain_cbir.report.pages import write_page
+
+    write_page(path, page)
+    note(f"Wrote {path}")
 
 
 def open_collection(db: Path) -> "Collection":

@@ -16,8 +16,9 @@ from domain_cbir.cli.options import (
     Verbose,
     open_collection,
     parsed_where,
+    save_page,
 )
-from domain_cbir.cli.terminal import note, place_of, say
+from domain_cbir.cli.terminal import place_of, say
 from domain_cbir.report.spreadsheet import write_hits
 from domain_cbir.results import Hit, Result
 
@@ -62,11 +63,9 @@ def query(
         )
     terminal.note_skipped(results.skipped, every=verbose)
     if html:
-        from domain_cbir.report.pages import write_page
         from domain_cbir.report.query_page import query_page
 
-        write_page(html, query_page(collection, results))
-        note(f"Wrote {html}")
+        save_page(html, query_page(collection, results))
     if json:
         terminal.print_json(results)
     elif csv:

@@ -11,9 +11,11 @@ from domain_cbir.errors import CbirError
 from domain_cbir.report.evaluation_page import evaluation_page
 from domain_cbir.report.pages import write_page
 from domain_cbir.report.query_page import query_page
+from domain_cbir.report.runs_page import runs_page
 from domain_cbir.results import IndexReport, Progress, Results
+from domain_cbir.runs import Run
 
-HITS = 5
+HITS, BUDGET = 5, 500
 _WRITERS = {"medical": write_scans, "cotton": write_cotton}
 _MARK = "SYNTHETIC.txt"
 _NOTICE = "Synthetic data, made by the demo. It says nothing about real scans or cotton."
@@ -28,6 +30,7 @@ class Stop:
     labels: Path
     query: Path
     indexed: IndexReport
+    tuned: Run
     results: Results
     pages: list[Path]
 
@@ -52,12 +55,14 @@ def _visit(folder: Path, domain: str, seed: int, progress: Progress) -> Stop:
     archive, labels = folder / domain / "archive", folder / domain / "labels.csv"
     collection = Collection.at(folder / f"{domain}.db", domain)
     indexed = collection.index(archive, labels=labels, progress=progress)
+    tuned = collection.tune(seed=seed, budget=BUDGET, progress=progress)
     progress("Searching", 0, None)
     results = collection.search(query, HITS)
     pages = {
         folder / f"{domain}-query.html": query_page(collection, results, notice=_NOTICE),
         folder / f"{domain}-quality.html": evaluation_page(collection, collection.evaluate(), notice=_NOTICE),
+        folder / f"{domain}-tuning.html": runs_page(collection, [tuned], notice=_NOTICE),
     }
     for path, page in pages.items():
         write_page(path, page)
-    return Stop(collection, archive, labels, query, indexed, results, list(pages))
+    return Stop(collection, archive, labels, query, indexed, tuned, results, list(pages))

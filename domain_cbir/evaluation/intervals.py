@@ -30,3 +30,10 @@ def intervals(scores: np.ndarray, groups: np.ndarray, seed: int) -> list[tuple[f
     if means is None:
         return [None] * scores.shape[1]
     return [(low, high) for low, high in np.percentile(means, [2.5, 97.5], axis=0).T.tolist()]
+
+
+def chance_of_gain(gains: np.ndarray, groups: np.ndarray, seed: int) -> float:
+    """How often the queries' mean gain would be as large if each group's were as likely a loss."""
+    totals = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
+    signs = np.random.default_rng(seed).integers(2, size=(RESAMPLES, len(totals)), dtype=np.int8) * 2 - 1
+    return (1 + np.count_nonzero(signs @ totals >= totals.sum() - 1e-12)) / (1 + RESAMPLES)

@@ -22,12 +22,23 @@ class Labelled:
         # Numbered by first appearance, so that the codes do not depend on the key that hashed the groups.
         codes: dict[str | int, int] = {}
         group_codes = [codes.setdefault(group or place, len(codes)) for place, group in enumerate(groups)]
-        return cls(numbers, np.array([label_codes[label] for label in labels]), np.array(group_codes), names)
+        coded = np.array([label_codes[label] for label in labels], np.intp)
+        return cls(numbers, coded, np.array(group_codes, np.intp), names)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def at(self, places: np.ndarray) -> "Labelled":
+        """The items at these rising places, or under this mask."""
+        return Labelled(self.numbers[places], self.labels[places], self.groups[places], self.names)
+
+    def shared_labels(self) -> np.ndarray:
+        """The labels that two groups or more have."""
+        return np.unique(self.labels[self.relevant_counts() > 0])
+
     def relevant_counts(self) -> np.ndarray:
         """For each item, how many others have its label and another group."""
-        pairs = np.unique(self.labels * (self.groups.max() + 1) + self.groups, return_inverse=True)[1]
+        pairs = np.unique(self.labels * (self.groups.max(initial=0) + 1) + self.groups, return_inverse=True)[
+            1
+        ]
         return np.bincount(self.labels)[self.labels] - np.bincount(pairs)[pairs]

@@ -1,5 +1,7 @@
 """Each labelled item is a query against the labelled items of the other groups."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from domain_cbir.errors import CbirError
@@ -28,15 +30,30 @@ def scorable(items: Labelled) -> np.ndarray:
     return places
 
 
-def evaluate(ranker: Ranker, items: Labelled, most_queries: int, seed: int, progress: Progress) -> Evaluation:
-    places = queries = scorable(items)
-    if len(places) > most_queries:
-        queries = np.sort(np.random.default_rng(seed).choice(places, most_queries, replace=False))
+def ranked(ranker: Ranker, items: Labelled, query: int) -> np.ndarray:
+    """Rank by rank, whether the items of other groups have the label of the one at place `query`."""
+    others = items.groups != items.groups[query]
+    distances = ranker.distances(ranker.frames_of(items.numbers[query]), items.numbers[others])
+    return (items.labels[others] == items.labels[query])[np.argsort(distances, kind="stable")]
+
+
+def sampled(places: np.ndarray, most: int, seed: int) -> np.ndarray:
+    return (
+        places
+        if len(places) <= most
+        else np.sort(np.random.default_rng(seed).choice(places, most, replace=False))
+    )
+
+
+def evaluate(
+    rankers: Mapping[int, Ranker], items: Labelled, most_queries: int, seed: int, progress: Progress
+) -> Evaluation:
+    """`rankers` has the places of the items that may be queries, each with the ranker that answers it."""
+    places = scorable(items)
+    queries = sampled(np.intersect1d(places, list(rankers)), most_queries, seed)
     rows, curves, by_recall, chances = [], [], [], []
     for done, query in enumerate(queries, start=1):
-        others = items.groups != items.groups[query]
-        distances = ranker.distances(ranker.frames_of(items.numbers[query]), items.numbers[others])
-        relevant = (items.labels[others] == items.labels[query])[np.argsort(distances, kind="stable")]
+        relevant = ranked(rankers[query], items, query)
         curve = metrics.precision_curve(relevant, CURVE_DEPTH)
         at_cutoffs = [curve[k - 1] for k in CUTOFFS] + [metrics.recall_at(relevant, k) for k in CUTOFFS]
         rows.append([metrics.average_precision(relevant), *at_cutoffs])
@@ -57,7 +74,7 @@ def evaluate(ranker: Ranker, items: Labelled, most_queries: int, seed: int, prog
         items=len(items),
         groups=len(np.unique(items.groups)),
         unscored=len(items) - len(places),
-        features=str(ranker.profile),
+        features=str(rankers[queries[0]].profile),
     )
 
 

@@ -10,6 +10,7 @@ from domain_cbir.indexing.pool import read_all
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.results import Progress
 from domain_cbir.store.database import Store
+from domain_cbir.store.profiles import DEFAULT
 from domain_cbir.store.records import Content
 
 _FILES_PER_COMMIT = 32
@@ -23,6 +24,7 @@ def switch_features(
         decoded = add_features(store, domain, profile, workers, progress)
         with store.writing():
             store.settings.update(features=str(profile))
+            store.profiles.activate(DEFAULT)  # whatever was tuned, was tuned for the old features
             store.vectors.keep_only(profile.extractors)
             store.settings.new_revision()
         store.drop_stale_cache()

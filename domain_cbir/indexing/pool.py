@@ -5,13 +5,14 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from typing import Any
 
 import cv2
 import loky
 
+from domain_cbir.errors import CbirError
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.sources import Source
 from domain_cbir.store.records import Content
@@ -42,6 +43,23 @@ def read_all(reader: Reader, sources: Iterable[Source], workers: int | None = No
             yield oldest()
     while running:
         yield oldest()
+
+
+def in_workers(
+    job: Callable[..., None], arguments: tuple[Any, ...], count: int, tick: Callable[[], None]
+) -> None:
+    """Run the same job in `count` processes, and `tick` here until all have ended."""
+    pool = loky.ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD)
+    try:
+        futures = [pool.submit(job, *arguments) for _ in range(count)]
+        while wait(futures, timeout=0.5).not_done:
+            tick()
+        if any(map(_crashed, futures)):
+            raise CbirError("A worker died, perhaps for lack of memory. Carry on with fewer --workers.")
+        for future in futures:
+            future.result()
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _crashed(future: Future[Any]) -> bool:

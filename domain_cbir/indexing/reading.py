@@ -5,20 +5,32 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
 
 from domain_cbir.domains import DOMAINS, domain_named
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import UnusableFile
-from domain_cbir.features.profile import Term
+from domain_cbir.features.picture import Picture
 from domain_cbir.sources import ZIP_SIGNATURE, Source, digest_of
 from domain_cbir.store.records import Content, Frame
+
+
+class Extractor(Protocol):
+    """A profile's `Term`, or anything else that measures a picture."""
+
+    @property
+    def key(self) -> str: ...
+
+    def extract(self, picture: Picture) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
 class Reader:
     domain: Domain
     secret: bytes
-    terms: tuple[Term, ...]
+    terms: tuple[Extractor, ...]
 
     def read(self, source: Source) -> Content | str:
         """The content, which may hold a lasting problem; or a reason that may not hold next time."""

@@ -38,9 +38,8 @@ class IndexRun:
     ) -> IndexReport:
         store = self._store
         with one_run_at_a_time(store, self._progress):
-            current = Profile.parse(store.settings["features"])
             # Both sets are kept whole until the end, so that a run cut short leaves one that works.
-            terms = tuple((current.extractors | (profile or current).extractors).values())
+            terms = tuple((store.profiles.kept_features() | (profile.extractors if profile else {})).values())
             ignored = ignored | own_paths(store.path)
             walk = Walk(roots, ignored.__contains__, self._is_unchanged)
             changed = list(recognised(self._domain, self._changed(walk), self._skipped))

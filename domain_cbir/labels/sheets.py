@@ -45,23 +45,21 @@ def readings(path: Path) -> list[Sheet]:
     """Each way to see the file as a table: a workbook's sheets, or the text divided by each separator."""
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise CbirError(f"The label file {path} is over the limit of {MAX_BYTES >> 20} MiB. Split it.")
+            raise CbirError(f"The table {path} is over the limit of {MAX_BYTES >> 20} MiB. Split it.")
         data = path.read_bytes()
     except OSError as error:
-        raise CbirError(
-            f"The label file {path} cannot be read ({error.strerror}). Check the path."
-        ) from error
+        raise CbirError(f"The table {path} cannot be read ({error.strerror}). Check the path.") from error
     if data.startswith(ZIP_SIGNATURE):
         return [Sheet(enumerate(_cells(path, one), 1), one.title) for one in _worksheets(path, data)]
     if data.startswith(_OLD_EXCEL):
         raise CbirError(
-            f"The label file {path} is an old xls workbook, or has a password. Save it as plain xlsx or CSV."
+            f"The table {path} is an old xls workbook, or has a password. Save it as plain xlsx or CSV."
         )
     # No threshold: IDs, symbols and a word repeated down a column look like noise beside prose.
     text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
     if text is None:
         raise CbirError(
-            f"The label file {path} is not text in the UTF-8 or UTF-16 encoding, and another cannot be told "
+            f"The table {path} is not text in the UTF-8 or UTF-16 encoding, and another cannot be told "
             "for sure. Save it as `CSV UTF-8`, or as xlsx."
         )
     lines = _lines(path, str(text))
@@ -86,7 +84,7 @@ def _separated(path: Path, lines: list[str], separator: str) -> Iterator[list[st
             start = reader.line_num
     except csv.Error as error:
         raise CbirError(
-            f"The label file {path} cannot be read from line {start + 1} on ({error}). "
+            f"The table {path} cannot be read from line {start + 1} on ({error}). "
             "Look there for a quotation mark that is not closed."
         ) from error
 
@@ -101,7 +99,7 @@ def _worksheets(path: Path, data: bytes) -> list[Any]:
             return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     except Exception as error:  # a damaged workbook fails in the zip, the XML or the model
         raise _unknown_format(path) from error
-    raise CbirError(f"The label file {path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Split it.")
+    raise CbirError(f"The table {path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Split it.")
 
 
 def _cells(path: Path, sheet: Any) -> Iterator[list[str]]:
@@ -145,8 +143,8 @@ def _number(value: float, number_format: str) -> str:
 
 
 def _too_many_rows(path: Path) -> CbirError:
-    return CbirError(f"The label file {path} is over the limit of {MAX_ROWS:,} rows. Split it.")
+    return CbirError(f"The table {path} is over the limit of {MAX_ROWS:,} rows. Split it.")
 
 
 def _unknown_format(path: Path) -> CbirError:
-    return CbirError(f"The label file {path} is damaged, or not CSV, TSV or xlsx. Save it as CSV in UTF-8.")
+    return CbirError(f"The table {path} is damaged, or not CSV, TSV or xlsx. Save it as CSV in UTF-8.")

@@ -20,13 +20,18 @@ def line_chart(
     *,
     level: tuple[str, float] | None = None,
     unit: bool = True,
+    order: Sequence[str] = (),
 ) -> Markup:
-    """`level` is a named horizontal line to compare with. `unit` fixes the vertical axis at 0..1."""
+    """`level` is a named horizontal line to compare with. `unit` fixes the vertical axis at 0..1.
+
+    Colours follow the `order` of names, so that a line has the same one in several charts.
+    """
+    names = list(dict.fromkeys([*order, *lines]))
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(5.4, 3.5), layout="constrained")
         axes = figure.subplots()
-        for number, (name, line) in enumerate(lines.items()):
-            axes.plot(*line, label=name, color=COLOURS[number % len(COLOURS)], linewidth=1.8)
+        for name, line in lines.items():
+            axes.plot(*line, label=name, color=COLOURS[names.index(name) % len(COLOURS)], linewidth=1.8)
         if level:
             axes.axhline(level[1], label=level[0], color="#777777", linestyle="--", linewidth=1)
         axes.set(xlabel=across, ylabel=up, ylim=(0, 1.02) if unit else None)

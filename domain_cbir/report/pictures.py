@@ -22,7 +22,7 @@ def data_uri(picture: np.ndarray, *, lossless: bool = False) -> str:
 def heat_map(blocks: BlockMap, most: float) -> str:
     """The blocks in their places, from white at 0 to deep blue at `most`."""
     block_at = np.searchsorted(blocks.edges, (np.arange(_HEAT_SIDE) + 0.5) / _HEAT_SIDE) - 1
-    return _coloured(np.array(blocks.distances)[np.ix_(block_at, block_at)] / (most or 1))
+    return _coloured(np.array(blocks.values)[np.ix_(block_at, block_at)] / (most or 1))
 
 
 def heat_scale() -> str:

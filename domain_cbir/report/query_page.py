@@ -73,7 +73,7 @@ def _frames_shown(result: Result, item: Item) -> list[tuple[int, float | None]]:
 
 def _section(result: Result, views: dict[Origin, dict[str, str] | str], private: bool) -> dict[str, object]:
     maps = [one for hit in result.hits for one in hit.blocks.values()]
-    hottest = max((value for one in maps for row in one.distances for value in row), default=0)
+    hottest = max((value for one in maps for row in one.values for value in row), default=0)
 
     def card(item: Item) -> _Card:
         figures = []

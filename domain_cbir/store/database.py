@@ -14,6 +14,8 @@ from domain_cbir.errors import CbirError
 from domain_cbir.store import migrations
 from domain_cbir.store.files import Files
 from domain_cbir.store.items import Items
+from domain_cbir.store.profiles import Profiles
+from domain_cbir.store.runs import Runs
 from domain_cbir.store.settings import Settings
 from domain_cbir.store.vectors import Vectors
 
@@ -26,7 +28,7 @@ class Store:
     def __init__(self, path: Path, db: Database) -> None:
         self.path, self._db = path, db
         self.settings, self.files, self.vectors = Settings(db), Files(db), Vectors(db)
-        self.items = Items(db)
+        self.items, self.profiles, self.runs = Items(db), Profiles(db), Runs(db)
 
     @property
     def format(self) -> int:

@@ -79,7 +79,7 @@ class ScanCache:
                 if row is None:
                     raise CbirError(
                         f"The collection does not hold the feature {term.title}. "
-                        "Add it with `index --features`, which takes the whole list to keep."
+                        "Activate the profile that needs it, or add it to the list of `index --features`."
                     )
                 file.write(row)
 

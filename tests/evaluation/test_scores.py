@@ -36,7 +36,11 @@ def on_a_line(places, labels, groups, most=100):
     profile = Profile.parse("thumbnail")
     ranker = Ranker(profile, {profile.terms[0].key: np.array(places, np.float32)[:, None]})
     return evaluate(
-        ranker, Labelled.of(np.arange(len(places)), list(labels), list(groups)), most, 0, no_progress
+        dict.fromkeys(range(len(places)), ranker),
+        Labelled.of(np.arange(len(places)), list(labels), list(groups)),
+        most,
+        0,
+        no_progress,
     )
 
 

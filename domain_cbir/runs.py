@@ -1,0 +1,105 @@
+"""What tuning returns, and what the collection remembers of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from domain_cbir.results import BlockMap
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One contender's means over queries that it never learned from. `fitness` is the measure tuned for.
+
+    `gain` is its mAP less the baseline's. Intervals are 95%, and `precision_curve[i]` is P@(i + 1).
+    """
+
+    map: float
+    map_interval: tuple[float, float] | None
+    gain: float
+    gain_interval: tuple[float, float] | None
+    precision_at_10: float
+    f1: float
+    fitness: float
+    precision_curve: list[float]
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The best training fitness after each count of evaluations."""
+
+    contender: str
+    fold: int
+    evaluations: list[int]
+    best: list[float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting of a sweep, with its training fitness for each seed that ran."""
+
+    number: int
+    settings: dict[str, float]
+    fitness: float
+    by_seed: list[float]
+    pruned: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    """A tuning or a sweep. `baseline` is the profile that was active, and `rivals` are the other contenders.
+
+    `status` is `finished`, `interrupted` or `running`. Only a finished run has scores.
+    """
+
+    kind: str
+    method: str
+    optimizer: str
+    seed: int
+    settings: dict[str, float]
+    options: dict[str, Any]
+    versions: dict[str, str]
+    started: str
+    run: int = 0
+    status: str = "running"
+    seconds: float = 0.0
+    verdict: str = ""
+    profile: str | None = None
+    activated: bool = False
+    items: int = 0
+    queries: int = 0
+    folds: int = 0
+    p_value: float | None = None
+    baseline: HeldOut | None = None
+    tuned: HeldOut | None = None
+    rivals: dict[str, HeldOut] = field(default_factory=dict)
+    best_settings: dict[str, float] | None = None
+    trials: list[Trial] = field(default_factory=list)
+    history: list[Convergence] = field(default_factory=list, repr=False, metadata={"json": False})
+
+    @property
+    def contenders(self) -> dict[str, HeldOut]:
+        named = {"baseline": self.baseline, "tuned": self.tuned, **self.rivals}
+        return {name: scores for name, scores in named.items() if scores}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a method learned, with no check on other items. `features` can be given as a `profile`."""
+
+    features: str
+    fitness: float
+    history: Convergence
+    rivals: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ProfileInfo:
+    """`weights` are each feature's share. `blocks` has the weights of blocks, where they differ."""
+
+    name: str
+    active: bool
+    run: int | None
+    created: str | None
+    features: str
+    weights: dict[str, float]
+    blocks: dict[str, BlockMap] = field(repr=False, metadata={"json": False})

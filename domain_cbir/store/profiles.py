@@ -1,0 +1,78 @@
+"""Named profiles, and which of them is in force."""
+
+import json
+from dataclasses import dataclass
+
+from sqlite_utils import Database
+
+from domain_cbir.features.profile import Profile, Term
+from domain_cbir.store.settings import Settings
+
+DEFAULT = "default"  # the features that the collection was indexed with, untuned
+
+
+@dataclass(frozen=True)
+class Named:
+    """`run` is the one that tuned it."""
+
+    name: str
+    profile: Profile
+    run: int | None = None
+    created: str | None = None
+
+
+class Profiles:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def names(self) -> list[str]:
+        return [DEFAULT, *(name for (name,) in self._db.execute("SELECT name FROM profiles ORDER BY rowid"))]
+
+    def get(self, name: str) -> Named | None:
+        if name == DEFAULT:
+            return Named(DEFAULT, self.default())
+        row = self._db.execute(
+            "SELECT definition, run, created FROM profiles WHERE name = ?", [name]
+        ).fetchone()
+        return Named(name, from_definition(row[0]), *row[1:]) if row else None
+
+    def default(self) -> Profile:
+        return Profile.parse(Settings(self._db)["features"])
+
+    def add(self, name: str, profile: Profile, run: int | None) -> None:
+        sql = "INSERT INTO profiles VALUES (?, ?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'))"
+        self._db.execute(sql, [name, definition_of(profile), run])
+
+    def run_of(self, profile: Profile) -> int | None:
+        """The run that tuned a profile equal to this one."""
+        sql = "SELECT max(run) FROM profiles WHERE definition = ?"
+        return self._db.execute(sql, [definition_of(profile)]).fetchone()[0]
+
+    def activations(self) -> list[str]:
+        """The names in the order that they came into force. The last is active."""
+        return [
+            DEFAULT,
+            *(name for (name,) in self._db.execute("SELECT profile FROM activations ORDER BY id")),
+        ]
+
+    def active(self) -> Named:
+        return self.get(self.activations()[-1]) or Named(DEFAULT, self.default())
+
+    def activate(self, name: str) -> None:
+        if name != self.activations()[-1]:
+            self._db.execute("INSERT INTO activations (profile) VALUES (?)", [name])
+
+    def roll_back(self) -> None:
+        self._db.execute("DELETE FROM activations WHERE id = (SELECT max(id) FROM activations)")
+
+    def kept_features(self) -> dict[str, Term]:
+        """What every frame has vectors of."""
+        return self.default().extractors | self.active().profile.extractors
+
+
+def definition_of(profile: Profile) -> str:
+    return json.dumps(profile.as_data())
+
+
+def from_definition(definition: str) -> Profile:
+    return Profile.from_data(json.loads(definition))

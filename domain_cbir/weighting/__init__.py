@@ -1,0 +1,1 @@
+"""Learns profiles from labels: joins the optimizers to the ranking."""

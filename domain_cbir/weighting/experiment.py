@@ -1,0 +1,166 @@
+"""The labelled items of a tuning, in folds, and the scoring of profiles on what they have not seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
+from domain_cbir.evaluation import leave_out, metrics, splits
+from domain_cbir.evaluation.intervals import intervals
+from domain_cbir.evaluation.labelled import Labelled
+from domain_cbir.evaluation.splits import TRAINED
+from domain_cbir.features.profile import Profile
+from domain_cbir.results import Progress
+from domain_cbir.runs import HeldOut
+from domain_cbir.store.database import Store
+from domain_cbir.store.profiles import DEFAULT, Named
+from domain_cbir.store.scan_cache import Scan, ScanCache
+from domain_cbir.weighting import profiles
+from domain_cbir.weighting.bench import Bench
+from domain_cbir.weighting.fitness import Fitness
+from domain_cbir.weighting.honest_evaluation import Rows, labelled
+from domain_cbir.weighting.provenance import Provenance
+from domain_cbir.weighting.recipe import Recipe
+
+MOST_ITEMS, MOST_FRAMES, MOST_BYTES = 5000, 16, 128 << 20
+MOST_QUERIES = 1500
+MAP, PRECISION_AT_10, F1, FITNESS, CURVE = 0, 1, 2, 3, slice(4, None)  # the columns of a table of scores
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """`folds` has the one that holds out each of the bench's items. `queries` are held-out places."""
+
+    bench: Bench
+    recipe: Recipe
+    start: Provenance
+    folds: np.ndarray
+    queries: np.ndarray
+    baseline: list[Profile]  # for each query, the active profile as it was before it saw that query
+    baseline_name: str
+
+    @classmethod
+    def of(
+        cls,
+        store: Store,
+        domain: Domain,
+        recipe: Recipe,
+        start_name: str | None,
+        ids: set[int] | None,
+        progress: Progress,
+        *,
+        sweep: int | None = None,
+        once: bool = False,
+    ) -> "Experiment":
+        """Items that chose the settings of a `sweep` are never queries."""
+        bench, rows = bench_of(store, domain, ids, recipe.seed)
+        findable = bench.items.relevant_counts() > 0
+        current = Provenance.of(store, store.profiles.active())
+        if not (current.folds(rows) != TRAINED)[findable].any():  # as when the groups have been redrawn
+            current = Provenance.of(store, profiles.saved(store, DEFAULT))
+        start = Provenance.of(store, profiles.find(store, start_name)) if start_name else current
+        # Tuning on from a tuned profile keeps its folds, so that each starts from what has not seen it.
+        known = np.where(current.folds(rows) == TRAINED, TRAINED, start.folds(rows))
+        if sweep:
+            known[Provenance.of(store, Named("", start.named.profile, sweep)).folds(rows) == TRAINED] = (
+                TRAINED
+            )
+        folds = splits.deal(bench.items, known, recipe.seed, once=once or bool(sweep))
+        queries = leave_out.sampled(np.flatnonzero(findable & (folds >= 0)), MOST_QUERIES, recipe.seed)
+        if not len(queries):
+            raise CbirError(
+                "No labelled item is left to score on, as earlier runs have learned from them all. "
+                "Label more items, or start afresh with --profile default."
+            )
+        baseline = [current.without(fold) for fold in current.folds(rows)[queries]]
+        bench.provide({start.named.profile, *start.stand_ins.values(), *baseline}, progress)
+        return cls(bench, recipe, start, folds, queries, baseline, current.named.name)
+
+    @property
+    def held_out(self) -> list[int]:
+        return np.unique(self.folds[self.queries]).tolist()
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.bench.items.groups[self.queries]
+
+    def train(self, fold: int) -> Labelled:
+        return self.bench.items.at(self.folds != fold)
+
+    def split(self, finished: Sequence[int]) -> dict[int, int]:
+        """By id, the fold of every item seen here or by the start. One that did not finish holds out none."""
+        folds = self.start.seen | dict(zip(self.bench.ids.tolist(), self.folds.tolist(), strict=True))
+        return {item: fold if fold in finished else TRAINED for item, fold in folds.items()}
+
+    def tables(
+        self, contenders: Mapping[str, Mapping[int, Profile]], progress: Progress, *, baseline: bool = True
+    ) -> dict[str, np.ndarray]:
+        """For the baseline, and each contender's profiles by fold: a row of scores for each query."""
+        lists = ({"baseline": self.baseline} if baseline else {}) | {
+            name: [learned[fold] for fold in self.folds[self.queries]] for name, learned in contenders.items()
+        }
+        distinct = {id(profile): profile for one in lists.values() for profile in one}
+        self.bench.provide(distinct.values(), progress)
+        rankers = {key: self.bench.ranker(profile) for key, profile in distinct.items()}
+        rows: dict[str, list[list[float]]] = {name: [] for name in lists}
+        for done, query in enumerate(self.queries):
+            for name, one in lists.items():
+                rows[name].append(
+                    self._row(leave_out.ranked(rankers[id(one[done])], self.bench.items, query))
+                )
+            progress("Scoring held-out items", done + 1, len(self.queries))
+        return {name: np.array(table) for name, table in rows.items()}
+
+    def summary(self, table: np.ndarray, baseline: np.ndarray) -> HeldOut:
+        gains, means = table[:, MAP] - baseline[:, MAP], table.mean(axis=0).tolist()
+        spans = intervals(np.column_stack([table[:, MAP], gains]), self.groups, self.recipe.seed)
+        return HeldOut(
+            means[MAP],
+            spans[0],
+            float(gains.mean()),
+            spans[1],
+            means[PRECISION_AT_10],
+            means[F1],
+            means[FITNESS],
+            means[CURVE],
+        )
+
+    def _row(self, relevant: np.ndarray) -> list[float]:
+        curve = metrics.precision_curve(relevant, leave_out.CURVE_DEPTH)
+        f1, fitness = (
+            one.of_ranking(relevant) for one in (Fitness("f1", self.recipe.k), self.recipe.measure)
+        )
+        return [metrics.average_precision(relevant), curve[9], f1, fitness, *curve]
+
+
+def bench_of(store: Store, domain: Domain, ids: set[int] | None, seed: int) -> tuple[Bench, Rows]:
+    """The labelled items, or as many as the memory allows; and the id, label and group of each."""
+    scan = ScanCache(store).scan(Profile(tuple(store.profiles.kept_features().values())))
+    rows, items = labelled(store, scan, ids)
+    _require_two_shared_labels(items)
+    places = splits.sample(items, _most_items(scan, items), seed)
+    return Bench.of(store, domain, scan, items.at(places), MOST_FRAMES), [rows[place] for place in places]
+
+
+def can_learn(train: Labelled) -> bool:
+    return len(train.shared_labels()) > 0 and len(np.unique(train.labels)) > 1
+
+
+def _most_items(scan: Scan, items: Labelled) -> int:
+    frames = np.minimum(np.diff(scan.ranker.starts)[items.numbers], MOST_FRAMES).mean()
+    frame_bytes = sum(matrix[0].nbytes for matrix in scan.ranker.vectors.values())
+    return int(np.clip(MOST_BYTES / (frames * frame_bytes), 60, MOST_ITEMS))
+
+
+def _require_two_shared_labels(items: Labelled) -> None:
+    if len(items.names) < 2:
+        leave_out.scorable(items)  # says which of the two it is
+    shared = items.shared_labels()
+    if len(shared) < 2:
+        alone = [name for code, name in enumerate(items.names) if code not in shared]
+        raise CbirError(
+            "Tuning needs at least two labels that each have two groups or more (patients, bales, or items "
+            f"with no group), but only one group has {', '.join(map(repr, alone[:5]))}. Label more groups."
+        )

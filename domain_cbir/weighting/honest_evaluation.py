@@ -1,0 +1,64 @@
+"""`evaluate` for any profile: each query is answered by a version of it that never saw that query."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
+from domain_cbir.evaluation import leave_out
+from domain_cbir.evaluation.labelled import Labelled
+from domain_cbir.evaluation.splits import TRAINED, UNSEEN
+from domain_cbir.results import Evaluation, Progress
+from domain_cbir.store.database import Store
+from domain_cbir.store.profiles import Named
+from domain_cbir.store.scan_cache import Scan, ScanCache
+from domain_cbir.weighting.bench import Bench
+from domain_cbir.weighting.provenance import Provenance
+
+Rows = list[tuple[int, str, str | None]]
+_EVERY_FRAME = 1 << 30
+
+
+def labelled(store: Store, scan: Scan, ids: set[int] | None) -> tuple[Rows, Labelled]:
+    """The id, label and group of each labelled item among `ids`; and the same as arrays."""
+    rows = [row for row in store.items.labelled() if ids is None or row[0] in ids]
+    numbers = scan.numbers(row[0] for row in rows)
+    return rows, Labelled.of(numbers, [row[1] for row in rows], [row[2] for row in rows])
+
+
+def evaluate(
+    store: Store,
+    domain: Domain,
+    named: Named,
+    ids: set[int] | None,
+    queries: int,
+    seed: int,
+    progress: Progress,
+) -> Evaluation:
+    cache, provenance = ScanCache(store), Provenance.of(store, named)
+    scan = cache.scan(store.profiles.default())
+    rows, items = labelled(store, scan, ids)
+    folds = provenance.folds(rows)
+    places = [place for place in leave_out.scorable(items).tolist() if folds[place] != TRAINED]
+    if not places:
+        raise CbirError(
+            f"The profile {named.name} was tuned on all of these items, so they cannot score it. "
+            "Label other items, run `tune` again, or score the untuned ranking with --profile default."
+        )
+    profiles = {fold: provenance.without(fold) for fold in set(folds[places].tolist())}
+    if all(one.extractors.keys() <= store.profiles.kept_features().keys() for one in profiles.values()):
+        rankers = {fold: cache.scan(profile).ranker for fold, profile in profiles.items()}
+    else:
+        bench = Bench.of(store, domain, scan, items, _EVERY_FRAME)
+        bench.provide(profiles.values(), progress)
+        items, rankers = bench.items, {fold: bench.ranker(profile) for fold, profile in profiles.items()}
+    scores = leave_out.evaluate(
+        {place: rankers[folds[place]] for place in places}, items, queries, seed, progress
+    )
+    return replace(
+        scores,
+        features=str(named.profile),
+        tuned_on=int(np.count_nonzero(folds != UNSEEN)),
+        cross_validated=int(np.count_nonzero(folds >= 0)),
+    )

@@ -1,0 +1,230 @@
+"""Features whose extraction can be tuned, each from a summary that is made once for every picture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from domain_cbir.features.blocks import FULL_BLOCK
+from domain_cbir.features.picture import BLOCK_FRAME, Picture
+from domain_cbir.features.profile import Term
+from domain_cbir.features.wavelets import six_tap_filter
+from domain_cbir.ranking.measure import ONE_SCAN_AT_A_TIME, evenly_spaced
+from domain_cbir.weighting.methods import extraction_kernels
+from domain_cbir.weighting.methods.base import or_equal
+
+BLOCKS_SAMPLED_ACROSS = 4
+
+
+@dataclass(frozen=True)
+class Knob(ABC):
+    """It is an `Extractor` of its summary. A point has one coordinate in 0..1 for each thing that turns."""
+
+    term: Term
+
+    @property
+    def key(self) -> str:
+        return f"{self.term.name} {self.term.options.get('block_size')}"
+
+    @property
+    def stand_in(self) -> Term:
+        """The term that `vectors` are of. It may have fewer blocks."""
+        if self.term.distance != "blocks":
+            return replace(self.term, parts=())
+        parts = np.take(self.term.parts, self._sampled_blocks()) if self.term.parts else np.zeros(0)
+        fewer = self.term.with_settings(block_size=BLOCK_FRAME // BLOCKS_SAMPLED_ACROSS)
+        return replace(fewer, parts=tuple(parts) if parts.any() else ())
+
+    def tuned(self, point: np.ndarray) -> Term:
+        # A value's weight means nothing once its bin has moved, but a block's place is what it was.
+        parts = self.term.parts if self.term.distance == "blocks" else ()
+        return replace(self.term.with_settings(**self.settings(point)), parts=parts)
+
+    def _sampled_blocks(self) -> np.ndarray:
+        across = round(self.term.part_count**0.5)
+        lines = evenly_spaced(across - 1, BLOCKS_SAMPLED_ACROSS)  # the last line may be partial
+        return (lines[:, None] * across + lines).ravel()
+
+    def _fine(self, picture: Picture, **axes: tuple[float, ...]) -> np.ndarray:
+        """The feature with these finer bins, as (blocks, bins of each axis...)."""
+        shape = [len(axis) for axis in axes.values()]
+        values = self.term.with_settings(**axes).extract(picture).reshape(-1, *shape)
+        return values[self._sampled_blocks()] if self.term.distance == "blocks" else values
+
+    @abstractmethod
+    def start(self) -> np.ndarray:
+        """The point nearest to the term's present settings."""
+
+    @abstractmethod
+    def settings(self, point: np.ndarray) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def extract(self, picture: Picture) -> np.ndarray: ...
+
+    @abstractmethod
+    def gather(self, summaries: Sequence[np.ndarray]) -> Any:
+        """The summaries of all training frames, in the layout that `vectors` reads fastest."""
+
+    @abstractmethod
+    def vectors(self, gathered: Any, points: np.ndarray) -> list[np.ndarray]:
+        """For each point, the (frames, values) that extraction with its settings would give."""
+
+
+class HsvWidths(Knob):
+    """Bin edges move on a fine grid, so that any histogram is a look-up in a cumulative one."""
+
+    @property
+    def _cells(self) -> dict[str, int]:
+        cells = (48, 16, 16) if self.term.distance == "blocks" else (72, 32, 32)
+        wanted = zip(("hue", "saturation", "value"), cells, strict=True)
+        return {name: max(count, len(self.term.options[name])) for name, count in wanted}
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} {self._cells}"
+
+    def start(self) -> np.ndarray:
+        axes = [np.array(self.term.options[name], float) for name in self._cells]
+        return np.concatenate([axis / axis.max() / 2 if axis.any() else axis for axis in axes])
+
+    def settings(self, point: np.ndarray) -> dict[str, Any]:
+        pieces = _pieces(point, [len(self.term.options[name]) for name in self._cells])
+        return {
+            name: tuple(map(float, _shared_out(count - len(piece), piece) + 1))
+            for (name, count), piece in zip(self._cells.items(), pieces, strict=True)
+        }
+
+    def extract(self, picture: Picture) -> np.ndarray:
+        fine = self._fine(picture, **{name: (1.0,) * count for name, count in self._cells.items()})
+        return np.pad(fine.cumsum(1, float).cumsum(2).cumsum(3), ((0, 0), (1, 0), (1, 0), (1, 0))).astype(
+            np.float32
+        )
+
+    def gather(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
+        return np.stack(
+            [np.moveaxis(one, 0, -1) for one in summaries], axis=-2
+        )  # a corner's values lie together
+
+    def vectors(self, gathered: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
+        found = []
+        for point in points:
+            edges = [np.cumsum([0, *widths]).astype(int) for widths in self.settings(point).values()]
+            bins = np.diff(np.diff(np.diff(gathered[np.ix_(*edges)], axis=0), axis=1), axis=2)
+            values = np.moveaxis(bins, (3, 4), (0, 1)).reshape(bins.shape[3], -1)
+            found.append(np.where(values > 1e-6, values, 0).astype(self.term.dtype))  # less is rounding
+        return found
+
+
+class LabCentres(Knob):
+    """Bin centres move on a fine grid. Sharing a pixel among fine bins, then coarse ones, loses nothing."""
+
+    _NODES = (("lightness", 15, 100, 5), ("redness", -12, 12, 4), ("yellowness", -8, 40, 1))
+
+    @property
+    def _nodes(self) -> dict[str, np.ndarray]:
+        return {
+            name: np.linspace(low, high, max((high - low) // step + 1, len(self.term.options[name])))
+            for name, low, high, step in self._NODES
+        }
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} {[len(nodes) for nodes in self._nodes.values()]}"
+
+    def start(self) -> np.ndarray:
+        pieces = []
+        for name, nodes in self._nodes.items():
+            at = np.abs(nodes[:, None] - self.term.options[name]).argmin(axis=0)
+            spare = np.maximum(np.diff([-1, *at, len(nodes)]) - 1, 0)
+            pieces.append(spare / max(spare.max(), 1))
+        return np.concatenate(pieces)
+
+    def settings(self, point: np.ndarray) -> dict[str, Any]:
+        """An axis of n centres has n + 1 coordinates: the room before, between and after them."""
+        pieces = _pieces(point, [len(self.term.options[name]) + 1 for name in self._nodes])
+        return {
+            name: tuple(
+                nodes[np.cumsum(_shared_out(len(nodes) - len(piece) + 1, piece) + 1)[:-1] - 1].tolist()
+            )
+            for (name, nodes), piece in zip(self._nodes.items(), pieces, strict=True)
+        }
+
+    def extract(self, picture: Picture) -> np.ndarray:
+        return self._fine(picture, **{name: tuple(nodes) for name, nodes in self._nodes.items()})
+
+    def gather(self, summaries: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Lint fills few of the fine bins, so only those are kept: by block, which and how full."""
+        blocks = np.concatenate(summaries).reshape(len(summaries) * len(summaries[0]), -1)
+        owners, filled = np.nonzero(blocks)
+        where = np.column_stack(np.unravel_index(filled, summaries[0].shape[1:])).astype(np.uint16)
+        return np.searchsorted(owners, np.arange(len(blocks) + 1)), where, blocks[owners, filled]
+
+    def vectors(
+        self, gathered: tuple[np.ndarray, np.ndarray, np.ndarray], points: np.ndarray
+    ) -> list[np.ndarray]:
+        found = []
+        for point in points:
+            axes = zip(self._nodes.values(), self.settings(point).values(), strict=True)
+            places = [np.interp(nodes, centres, np.arange(len(centres))) for nodes, centres in axes]
+            with ONE_SCAN_AT_A_TIME:
+                blocks = extraction_kernels.coarsened(
+                    *gathered, *places, tuple(int(one.max()) + 1 for one in places)
+                )
+            found.append(
+                np.rint(blocks)
+                .clip(0, FULL_BLOCK)
+                .astype(np.uint16)
+                .reshape(len(blocks) // BLOCKS_SAMPLED_ACROSS**2, -1)
+            )
+        return found
+
+
+class WaveletAngles(Knob):
+    """No summary can stand for the picture here, so a kernel filters it for a whole population at once."""
+
+    def start(self) -> np.ndarray:
+        angles = np.concatenate([self.term.options["column_angles"], self.term.options["row_angles"]])
+        return (angles / (2 * np.pi) + 0.5) % 1
+
+    def settings(self, point: np.ndarray) -> dict[str, Any]:
+        angles = ((point - 0.5) * 2 * np.pi).round(4).tolist()
+        return {"column_angles": tuple(angles[:2]), "row_angles": tuple(angles[2:])}
+
+    def extract(self, picture: Picture) -> np.ndarray:
+        return extraction_kernels.laid_out(picture.grey_levels)
+
+    def gather(self, summaries: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        starts = np.cumsum([0, *(one.size for one in summaries)])
+        return (
+            np.concatenate([one.ravel() for one in summaries]),
+            starts,
+            np.array([len(one) for one in summaries]),
+        )
+
+    def vectors(
+        self, gathered: tuple[np.ndarray, np.ndarray, np.ndarray], points: np.ndarray
+    ) -> list[np.ndarray]:
+        filters = [[six_tap_filter(*angles) for angles in self.settings(point).values()] for point in points]
+        with ONE_SCAN_AT_A_TIME:
+            return list(extraction_kernels.subband_statistics(*gathered, np.array(filters, np.float32)))
+
+
+KNOBS: dict[str, type[Knob]] = {
+    "hsv_histogram": HsvWidths,
+    "hsv_blocks": HsvWidths,
+    "lab_blocks": LabCentres,
+    "parametric_wavelet": WaveletAngles,
+}
+
+
+def _pieces(point: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
+    return [point[start:end] for start, end in pairwise(np.cumsum([0, *sizes]))]
+
+
+def _shared_out(total: int, weights: np.ndarray) -> np.ndarray:
+    """Whole numbers in the ratios of `weights`, as near as may be, that add up to `total`."""
+    ends = np.cumsum(or_equal(weights))
+    return np.diff(np.rint(ends * (total / ends[-1])), prepend=0).astype(int)

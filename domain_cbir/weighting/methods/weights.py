@@ -1,0 +1,113 @@
+"""`weights` and `select`: how much each feature, or each of its values, counts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain_cbir.evaluation.labelled import Labelled
+from domain_cbir.features.profile import Profile, Term
+from domain_cbir.ranking.measure import Measure
+from domain_cbir.weighting.cases import Cases
+from domain_cbir.weighting.methods.base import Learned, Lesson, Method, or_equal, tidy
+from domain_cbir.weighting.methods.parts import split_distances, whole
+from domain_cbir.weighting.recipe import Recipe
+from domain_cbir.weighting.search import Objective, Search
+
+SELECTION_SHARE = 0.25  # of the budget, as published: 100 generations of 400
+
+
+class Weights(Method):
+    @staticmethod
+    def lacks(start: Profile, recipe: Recipe) -> str | None:
+        if sum(_part_count(term, recipe) for term in start.terms) > 1:
+            return None
+        return "two features or more. Add some with `index --features`, or try --by dimension"
+
+    def lesson(self, train: Labelled, start: Profile) -> Lesson:
+        counts = [_part_count(term, self.recipe) for term in start.terms]
+        objective = self._objective(train, start, counts)
+        return lambda search: Learned(_weighted(start, counts, search.run(objective, _point(start, counts))))
+
+    def _objective(self, train: Labelled, start: Profile, counts: list[int]) -> Objective:
+        cases = Cases.of(train, sum(counts), self.recipe.queries, self.recipe.seed)
+        by_value = _by_value_alone if len(counts) == 1 else _by_value
+        splitters = [by_value if count > 1 else whole for count in counts]
+        parts, fitness = (
+            split_distances(self.bench, cases, start, splitters, sum(counts)),
+            self.recipe.measure,
+        )
+        return lambda points: cases.score(fitness, or_equal(points), parts)
+
+
+class Select(Weights):
+    @staticmethod
+    def lacks(start: Profile, recipe: Recipe) -> str | None:
+        return None if len(start.terms) > 1 else "two features or more. Add some with `index --features`"
+
+    def lesson(self, train: Labelled, start: Profile) -> Lesson:
+        counts = [_part_count(term, self.recipe) for term in start.terms]
+        objective = self._objective(train, start, counts)
+
+        def switched(points: np.ndarray) -> np.ndarray:
+            return np.repeat(or_equal(points >= 0.5), counts, axis=-1)
+
+        def learn(search: Search) -> Learned:
+            in_use = np.array([term.weight > 0 for term in start.terms], float)
+            kept = switched(
+                search.run(lambda points: objective(switched(points)), in_use, share=SELECTION_SHARE, bits=1)
+            )
+
+            def spread(points: np.ndarray) -> np.ndarray:
+                weights = np.zeros((*points.shape[:-1], len(kept)))
+                weights[..., kept > 0] = or_equal(points)
+                return weights
+
+            best = spread(search.run(lambda points: objective(spread(points)), kept[kept > 0]))
+            return Learned(
+                _weighted(start, counts, best), lambda: {"selection alone": _weighted(start, counts, kept)}
+            )
+
+        return learn
+
+
+def _part_count(term: Term, recipe: Recipe) -> int:
+    return term.part_count if recipe.by == "dimension" and term.distance != "blocks" else 1
+
+
+def _by_value_alone(
+    term: Term, measure: Measure, matrix: np.ndarray, rows: np.ndarray, frame: np.ndarray
+) -> np.ndarray:
+    """A lone Euclidean distance ranks as its square does."""
+    return measure.by_part(matrix, rows, frame)
+
+
+def _by_value(
+    term: Term, measure: Measure, matrix: np.ndarray, rows: np.ndarray, frame: np.ndarray
+) -> np.ndarray:
+    """A Euclidean distance is shared out by its squares, which is exact while their weights are equal."""
+    parts = measure.by_part(matrix, rows, frame)
+    return (
+        parts / np.sqrt(parts.sum(axis=1, keepdims=True) + 1e-20) if term.distance == "euclidean" else parts
+    )
+
+
+def _point(profile: Profile, counts: list[int]) -> np.ndarray:
+    point = np.concatenate(
+        [
+            term.weight
+            * (np.divide(term.parts, np.mean(term.parts)) if term.parts and count > 1 else np.ones(count))
+            for term, count in zip(profile.terms, counts, strict=True)
+        ]
+    )
+    return point / point.max()
+
+
+def _weighted(start: Profile, counts: list[int], point: np.ndarray) -> Profile:
+    pieces = np.split(or_equal(point), np.cumsum(counts)[:-1])
+    weights = np.array([piece.mean() for piece in pieces])
+    return Profile(
+        tuple(
+            replace(term, weight=weight, parts=tidy(or_equal(piece)) if len(piece) > 1 else term.parts)
+            for term, weight, piece in zip(start.terms, tidy(weights / weights.sum()), pieces, strict=True)
+        )
+    )

@@ -1,0 +1,114 @@
+"""Finds, describes, imports and activates profiles."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
+from domain_cbir.features.blocks import block_edges
+from domain_cbir.features.catalogue import FEATURES, PRESETS
+from domain_cbir.features.profile import Profile
+from domain_cbir.results import BlockMap, Progress
+from domain_cbir.runs import ProfileInfo
+from domain_cbir.store.database import Store
+from domain_cbir.store.profiles import Named
+
+MAX_FILE_BYTES = 64 << 20
+
+
+def find(store: Store, name: str | None) -> Named:
+    """The active profile, a saved one, or a list of features in which `default` is the collection's own."""
+    if not name:
+        return store.profiles.active()
+    if saved := store.profiles.get(name.strip().lower()):
+        return saved
+    try:
+        profile = Profile.parse(name, default=store.settings["features"])
+    except CbirError as error:
+        if re.search("[:,]", name):
+            raise
+        raise CbirError(f"{_unknown(store, name)} As a feature: {error}") from error
+    return Named(name, profile, store.profiles.run_of(profile))
+
+
+def saved(store: Store, name: str) -> Named:
+    if not (named := store.profiles.get(name.strip().lower())):
+        raise CbirError(_unknown(store, name))
+    return named
+
+
+def describe(store: Store, named: Named) -> ProfileInfo:
+    blocks = {}
+    for term in named.profile.terms:
+        if term.parts and term.distance == "blocks":
+            edges = block_edges(term.options["block_size"]).tolist()
+            weights = np.reshape(term.parts, (len(edges) - 1, -1)) / np.mean(term.parts)
+            blocks[term.title] = BlockMap(edges, weights.tolist())
+    active = named.name == store.profiles.activations()[-1]
+    return ProfileInfo(
+        named.name, active, named.run, named.created, str(named.profile), named.profile.shares, blocks
+    )
+
+
+def free_name(store: Store, name: str) -> str:
+    """`name` as it is stored, if it can be used."""
+    name = name.strip().lower()
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise CbirError(f"{name!r} cannot name a profile. Use up to 64 letters, digits, dots and hyphens.")
+    if name in (*store.profiles.names(), *FEATURES, *PRESETS):
+        raise CbirError(f"The name {name} is taken, by a profile or a feature. Choose another with --name.")
+    return name
+
+
+def exported(named: Named, domain: Domain) -> dict[str, Any]:
+    return {"name": named.name, "domain": domain.name, **named.profile.as_data()}
+
+
+def import_file(store: Store, domain: Domain, path: Path, name: str | None) -> Named:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise CbirError(f"It is over the limit of {MAX_FILE_BYTES >> 20} MiB. Check the path.")
+        data = json.loads(path.read_bytes())
+        profile = Profile.from_data(data)
+    except OSError as error:
+        raise CbirError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        raise CbirError(f"{path} is not JSON. Make a profile's file with `profiles --export`.") from error
+    except CbirError as error:
+        raise CbirError(f"{path} is not a usable profile. {error}") from error
+    if data.get("domain", domain.name) != domain.name:
+        raise CbirError(
+            f"{path} is a profile of another domain. Import it into a collection of its own kind."
+        )
+    with store.writing():
+        name = free_name(store, name or str(data.get("name") or path.stem))
+        store.profiles.add(name, profile, store.profiles.run_of(profile))
+        return saved(store, name)
+
+
+def activate(store: Store, domain: Domain, name: str | None, progress: Progress) -> Named:
+    """Put a saved profile in force or, for None, the one before the present one.
+
+    What it needs is extracted first, so a failure or a kill leaves the old one working.
+    """
+    from domain_cbir.indexing.backfill import add_features
+    from domain_cbir.indexing.lock import one_run_at_a_time
+
+    with one_run_at_a_time(store, progress):
+        earlier = store.profiles.activations()[:-1]
+        if name is None and not earlier:
+            raise CbirError("No profile has been activated, so there is none to roll back. `tune` makes one.")
+        named = saved(store, earlier[-1] if name is None else name)
+        add_features(store, domain, named.profile, None, progress)
+        with store.writing():
+            store.profiles.roll_back() if name is None else store.profiles.activate(named.name)
+            store.vectors.keep_only(store.profiles.kept_features())
+    return named
+
+
+def _unknown(store: Store, name: str) -> str:
+    return f"There is no profile {name!r}. The collection has: {', '.join(store.profiles.names())}."
