@@ -32,13 +32,9 @@ def recipe_for(
         raise CbirError(
             f"Sweep {sweep} found settings for {run.optimizer}, not {optimizer}. Leave out --optimizer."
         )
-    swept: dict[str, Any] = {name: run.options[name] for name in Recipe().options} | {
-        "optimizer": run.optimizer
-    }
-    settings = run.best_settings | dict(given.get("settings", {}))
-    return Recipe(
-        method=run.method if method == "auto" else method, **(swept | given | {"settings": settings})
-    )
+    given = {name: run.options[name] for name in Recipe().options} | given
+    given |= {"optimizer": run.optimizer, "settings": run.best_settings | dict(given.get("settings", {}))}
+    return Recipe(method=run.method if method == "auto" else method, **given)
 
 
 def begin(kind: str, experiment: Experiment, **options: Any) -> Run:
