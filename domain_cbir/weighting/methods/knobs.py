@@ -17,6 +17,7 @@ from domain_cbir.weighting.methods import extraction_kernels
 from domain_cbir.weighting.methods.base import or_equal
 
 BLOCKS_SAMPLED_ACROSS = 4
+_Packed = tuple[np.ndarray, np.ndarray, np.ndarray]  # a kernel's first arguments
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,14 @@ class HsvWidths(Knob):
         return f"{super().key} {self._cells}"
 
     def start(self) -> np.ndarray:
-        axes = [np.array(self.term.options[name], float) for name in self._cells]
-        return np.concatenate([axis / axis.max() / 2 if axis.any() else axis for axis in axes])
+        pieces = []
+        for name, count in self._cells.items():
+            spare = np.maximum(_shared_out(count, np.array(self.term.options[name])) - 1, 0)
+            pieces.append(spare / max(spare.max(), 1) / 2)  # halfway, so that any bin can grow
+        return np.concatenate(pieces)
 
     def settings(self, point: np.ndarray) -> dict[str, Any]:
+        """Each bin has one cell of the grid, and its coordinate's share of the spare ones."""
         pieces = _pieces(point, [len(self.term.options[name]) for name in self._cells])
         return {
             name: tuple(map(float, _shared_out(count - len(piece), piece) + 1))
@@ -99,14 +104,12 @@ class HsvWidths(Knob):
 
     def extract(self, picture: Picture) -> np.ndarray:
         fine = self._fine(picture, **{name: (1.0,) * count for name, count in self._cells.items()})
-        return np.pad(fine.cumsum(1, float).cumsum(2).cumsum(3), ((0, 0), (1, 0), (1, 0), (1, 0))).astype(
-            np.float32
-        )
+        cumulative = fine.cumsum(1, float).cumsum(2).cumsum(3).astype(np.float32)
+        return np.pad(cumulative, ((0, 0), (1, 0), (1, 0), (1, 0)))
 
     def gather(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
-        return np.stack(
-            [np.moveaxis(one, 0, -1) for one in summaries], axis=-2
-        )  # a corner's values lie together
+        """As (hue, saturation, value, frames, blocks), so that a corner's values lie together."""
+        return np.stack([np.moveaxis(one, 0, -1) for one in summaries], axis=-2)
 
     def vectors(self, gathered: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
         found = []
@@ -145,40 +148,32 @@ class LabCentres(Knob):
     def settings(self, point: np.ndarray) -> dict[str, Any]:
         """An axis of n centres has n + 1 coordinates: the room before, between and after them."""
         pieces = _pieces(point, [len(self.term.options[name]) + 1 for name in self._nodes])
-        return {
-            name: tuple(
-                nodes[np.cumsum(_shared_out(len(nodes) - len(piece) + 1, piece) + 1)[:-1] - 1].tolist()
-            )
-            for (name, nodes), piece in zip(self._nodes.items(), pieces, strict=True)
-        }
+        centres = {}
+        for (name, nodes), room in zip(self._nodes.items(), pieces, strict=True):
+            skipped = _shared_out(len(nodes) - len(self.term.options[name]), room)
+            centres[name] = tuple(nodes[np.cumsum(skipped[:-1] + 1) - 1].tolist())
+        return centres
 
     def extract(self, picture: Picture) -> np.ndarray:
         return self._fine(picture, **{name: tuple(nodes) for name, nodes in self._nodes.items()})
 
-    def gather(self, summaries: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def gather(self, summaries: Sequence[np.ndarray]) -> _Packed:
         """Lint fills few of the fine bins, so only those are kept: by block, which and how full."""
         blocks = np.concatenate(summaries).reshape(len(summaries) * len(summaries[0]), -1)
         owners, filled = np.nonzero(blocks)
         where = np.column_stack(np.unravel_index(filled, summaries[0].shape[1:])).astype(np.uint16)
         return np.searchsorted(owners, np.arange(len(blocks) + 1)), where, blocks[owners, filled]
 
-    def vectors(
-        self, gathered: tuple[np.ndarray, np.ndarray, np.ndarray], points: np.ndarray
-    ) -> list[np.ndarray]:
+    def vectors(self, gathered: _Packed, points: np.ndarray) -> list[np.ndarray]:
         found = []
         for point in points:
             axes = zip(self._nodes.values(), self.settings(point).values(), strict=True)
             places = [np.interp(nodes, centres, np.arange(len(centres))) for nodes, centres in axes]
+            shape = tuple(int(one.max()) + 1 for one in places)
             with ONE_SCAN_AT_A_TIME:
-                blocks = extraction_kernels.coarsened(
-                    *gathered, *places, tuple(int(one.max()) + 1 for one in places)
-                )
-            found.append(
-                np.rint(blocks)
-                .clip(0, FULL_BLOCK)
-                .astype(np.uint16)
-                .reshape(len(blocks) // BLOCKS_SAMPLED_ACROSS**2, -1)
-            )
+                blocks = extraction_kernels.coarsened(*gathered, *places, shape)
+            counts = np.rint(blocks).clip(0, FULL_BLOCK).astype(np.uint16)
+            found.append(counts.reshape(len(blocks) // BLOCKS_SAMPLED_ACROSS**2, -1))
         return found
 
 
@@ -196,17 +191,12 @@ class WaveletAngles(Knob):
     def extract(self, picture: Picture) -> np.ndarray:
         return extraction_kernels.laid_out(picture.grey_levels)
 
-    def gather(self, summaries: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def gather(self, summaries: Sequence[np.ndarray]) -> _Packed:
         starts = np.cumsum([0, *(one.size for one in summaries)])
-        return (
-            np.concatenate([one.ravel() for one in summaries]),
-            starts,
-            np.array([len(one) for one in summaries]),
-        )
+        heights = np.array([len(one) for one in summaries])
+        return np.concatenate([one.ravel() for one in summaries]), starts, heights
 
-    def vectors(
-        self, gathered: tuple[np.ndarray, np.ndarray, np.ndarray], points: np.ndarray
-    ) -> list[np.ndarray]:
+    def vectors(self, gathered: _Packed, points: np.ndarray) -> list[np.ndarray]:
         filters = [[six_tap_filter(*angles) for angles in self.settings(point).values()] for point in points]
         with ONE_SCAN_AT_A_TIME:
             return list(extraction_kernels.subband_statistics(*gathered, np.array(filters, np.float32)))
