@@ -21,9 +21,8 @@ def sample(items: Labelled, most: int, seed: int) -> np.ndarray:
     quota = np.maximum(sizes * most // len(items), min(_LEAST_OF_A_LABEL, most // 2))
     wanted = order[within < quota[items.labels[order]]]
     # A label that one group has gives no query, so it is the first to go.
-    turn = np.random.default_rng(seed).random(len(sizes)) - np.isin(
-        np.arange(len(sizes)), items.shared_labels()
-    )
+    turn = np.random.default_rng(seed).random(len(sizes))
+    turn[items.shared_labels()] -= 1
     return np.sort(wanted[np.argsort(turn[items.labels[wanted]], kind="stable")[:most]])
 
 

@@ -43,14 +43,27 @@ def test_scan_vectors_adds_what_its_twin_gives(distance, random, width, count):
     assert_allclose(out, 1 + expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("distance", ["MANHATTAN", "EUCLIDEAN", "ROOT", "CHI_SQUARE", "RELATIVE"])
+@seeded
+@given(random=generators, width=st.integers(1, 40))
+def test_value_gaps_are_the_twin_with_one_value_weighed_at_a_time(distance, random, width):
+    values = frozen(random.normal(size=(9, width)) * (random.random((9, width)) < 0.6), np.float32)
+    rows, (low, span) = random.integers(9, size=12), np.float32(random.uniform([[-2], [0.1]], 2, (2, width)))
+    gaps = kernels.value_gaps(values, rows, values[0], getattr(kernels, distance), low, span)
+    expected = vector_twin(distance, np.float64(values[rows]), values[0], np.eye(width), low, span)
+    assert_allclose(gaps, expected ** (2 if distance == "EUCLIDEAN" else 1), rtol=1e-5, atol=1e-6)
+
+
 @seeded
 @given(random=generators, blocks=st.integers(1, 9), bins=st.integers(1, 1024))
-def test_scan_blocks_adds_what_its_twin_gives(random, blocks, bins):
+def test_scan_blocks_and_block_gaps_match_their_twin(random, blocks, bins):
     values = frozen(random.multinomial(16384, random.dirichlet([0.1] * bins, (8, blocks))), np.uint16)
     matrix, queries, rows = values[:6], values[6:], random.integers(6, size=10)
     weights, out = random.random(blocks, np.float32), np.ones((10, 2), np.float32)
     kernels.scan_blocks(out, matrix, rows, queries, weights)
-    assert_allclose(out, 1 + abs(matrix[rows, None].astype(int) - queries).sum(axis=3) @ weights, rtol=1e-6)
+    gaps = abs(matrix[rows, None].astype(int) - queries).sum(axis=3)
+    assert_allclose(out, 1 + gaps @ weights, rtol=1e-6)
+    assert_array_equal(kernels.block_gaps(matrix, rows, queries[0]), gaps[:, 0])
 
 
 def test_the_most_distant_blocks_do_not_overflow():

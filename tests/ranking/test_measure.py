@@ -59,6 +59,16 @@ def test_times_multiplies_distances(term, matrix):
     )
 
 
+@every_measure
+def test_weighted_parts_add_up_to_the_distance(term, matrix):
+    measure, rows = fit(term, matrix), np.array([7, 0, 7, 3])
+    parts, power = measure.by_part(matrix, rows, matrix[3]), 2 if "euclidean" in term else 1
+    ratios = np.arange(parts.shape[1]) % 3  # 1 on average
+    for given, weights in ((), np.ones(len(ratios))), (50 * ratios, ratios):
+        distances = measure.with_parts(given).between(matrix[rows], matrix[3:4]).ravel()
+        assert_allclose(distances**power, parts @ weights, rtol=1e-5)
+
+
 @pytest.mark.parametrize("distance", DISTANCES)
 def test_units_do_not_matter_to_a_standardised_feature(distance):
     term, units = f"glcm:distance={distance}", np.float32([1000, 1, 0.1, 1, 50, 1])
