@@ -97,22 +97,23 @@ class Runs:
         return {fold: from_definition(definition) for fold, definition in rows}
 
     def begin_trial(self, run: int) -> int:
-        """Returns its turn, which no other process gets."""
-        sql = "INSERT INTO trials (run, turn) SELECT ?, count(*) FROM trials WHERE run = ? RETURNING turn"
-        return self._db.execute(sql, [run, run]).fetchall()[0][0]
+        """Takes the first turn that is free."""
+        taken = {turn for (turn,) in self._db.execute("SELECT turn FROM trials WHERE run = ?", [run])}
+        turn = min(set(range(len(taken) + 1)) - taken)
+        self._db.table("trials").insert({"run": run, "turn": turn})
+        return turn
+
+    def free_unended_trials(self, run: int) -> None:
+        """So that they are run again. If one is still running elsewhere, the first to end counts."""
+        self._db.execute("DELETE FROM trials WHERE run = ? AND settings IS NULL", [run])
 
     def end_trial(self, run: int, trial: Trial) -> None:
-        self._db.execute(
-            "UPDATE trials SET settings = ?, fitness = ?, by_seed = ?, pruned = ? WHERE run = ? AND turn = ?",
-            [
-                json.dumps(trial.settings),
-                trial.fitness,
-                json.dumps(trial.by_seed),
-                trial.pruned,
-                run,
-                trial.number,
-            ],
+        sql = (
+            "UPDATE trials SET settings = ?, fitness = ?, by_seed = ?, pruned = ? "
+            "WHERE run = ? AND turn = ? AND settings IS NULL"
         )
+        outcome = json.dumps(trial.settings), trial.fitness, json.dumps(trial.by_seed), trial.pruned
+        self._db.execute(sql, [*outcome, run, trial.number])
 
     def trials(self, run: int) -> list[Trial]:
         """Those that ended."""

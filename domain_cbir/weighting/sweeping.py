@@ -71,7 +71,9 @@ class Sweep:
         signature = digest_of(json.dumps([*facts, *(one.tolist() for one in arrays)]).encode())[:16]
         with store.writing():
             if earlier := store.runs.sweep_with(signature):
-                return store.runs.get(earlier)
+                store.runs.free_unended_trials(earlier)
+                # Its scores were of the best settings so far, which more trials may change.
+                return replace(store.runs.get(earlier), baseline=None, tuned=None, rivals={}, history=[])
             run = store.runs.save(
                 replace(run, method=self._name, options=run.options | {"signature": signature})
             )
