@@ -33,17 +33,23 @@ class Search:
         if self.interrupted:
             return start
         spent = self._steps[-1][0] if self._steps else 0
-        optimum = optimize(
-            self.optimizer,
-            objective,
-            len(start),
-            budget=max(1, round(share * (self.budget - spent))),
-            seed=self.seed + spent,
-            settings=self.settings,
-            bits=bits,
-            start=start,
-            progress=lambda done: self.progress(self.stage, spent + done, self.budget),
-        )
+        try:
+            optimum = optimize(
+                self.optimizer,
+                objective,
+                len(start),
+                budget=max(1, round(share * (self.budget - spent))),
+                seed=self.seed + spent,
+                settings=self.settings,
+                bits=bits,
+                start=start,
+                progress=lambda done: self.progress(self.stage, spent + done, self.budget),
+            )
+        except KeyboardInterrupt:  # before this stage scored anything
+            if not spent:
+                raise
+            self.interrupted = True
+            return start
         self._steps += [(spent + step.evaluations, step.best) for step in optimum.history]
         self.fitness, self.interrupted = optimum.fitness, optimum.interrupted
         return optimum.point
@@ -58,12 +64,9 @@ class Search:
         return Search(self.optimizer, self.settings, self.budget, self.seed, self.stage, self.progress)
 
     def history(self, contender: str, fold: int) -> Convergence:
-        last = len(self._steps) - 1
-        kept = (
-            [self._steps[at] for at in sorted({0, *evenly_spaced(last + 1, _STEPS_KEPT), last})]
-            if self._steps
-            else []
-        )
+        count = len(self._steps)
+        places = {0, *evenly_spaced(count, _STEPS_KEPT), count - 1} if count else ()
+        kept = [self._steps[place] for place in sorted(places)]
         return Convergence(contender, fold, [done for done, _ in kept], [best for _, best in kept])
 
 
