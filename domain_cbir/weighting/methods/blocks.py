@@ -42,17 +42,14 @@ class Blocks(Method):
             self.bench, cases, start, [by_cell if term in tuned else whole for term in start.terms], count
         )
 
+        def relative(term: Term, grids: np.ndarray) -> np.ndarray:
+            """The weights of a term's parts, which are 1 on average over its blocks."""
+            if term not in tuned:
+                return np.ones((len(grids), 1))
+            return grids / grids[:, cells[term.key]].mean(axis=1, keepdims=True)
+
         def objective(points: np.ndarray) -> np.ndarray:
-            grids = or_equal(points)
-            weights = [
-                term.weight
-                * (
-                    grids / grids[:, cells[term.key]].mean(axis=1, keepdims=True)
-                    if term in tuned
-                    else np.ones((len(grids), 1))
-                )
-                for term in start.terms
-            ]
+            weights = [term.weight * relative(term, or_equal(points)) for term in start.terms]
             return cases.score(recipe.measure, np.hstack(weights), parts)
 
         def learn(search: Search) -> Learned:
@@ -62,13 +59,11 @@ class Blocks(Method):
 
             def rivals() -> dict[str, Profile]:
                 switches = search.again()
-                on = (
-                    switches.run(lambda points: objective(points >= 0.5), np.ones(side * side), bits=1) >= 0.5
-                )
+                on = switches.run(lambda points: objective(points >= 0.5), np.ones(side * side), bits=1)
                 search.interrupted = switches.interrupted
                 grids = {
                     "equal blocks": np.ones((1, 1)),
-                    "0/1 blocks": on.reshape(side, side),
+                    "0/1 blocks": on.reshape(side, side) >= 0.5,
                     "given blocks": given,
                 }
                 return {name: _with_grid(start, grid) for name, grid in grids.items() if grid is not None}

@@ -45,6 +45,8 @@ class Extraction(Method):
         small, knobs = self._small, _knobs(start)
         ours = small.items.at(np.isin(small.ids, self.bench.ids[train.numbers]))
         cases = Cases.of(ours, 1, self.recipe.queries, self.recipe.seed)
+        if not len(cases.queries):
+            return lambda search: Learned(start)
         pairs = _Pairs(small, cases)
         gathered = [
             knob.gather([self._summaries_of(knob, knobs)[row] for row in pairs.rows]) for knob in knobs
@@ -53,6 +55,7 @@ class Extraction(Method):
         for term, measure in zip(start.terms, small.ranker(start).measures, strict=True):
             if term.weight and term.name not in KNOBS:
                 pairs.add(fixed, term, measure, small.vectors[term.key][pairs.rows])
+        stand_ins = [knob.stand_in for knob in knobs]
         cuts = np.cumsum([len(knob.start()) for knob in knobs])[:-1]
 
         def objective(points: np.ndarray) -> np.ndarray:
@@ -73,8 +76,7 @@ class Extraction(Method):
             tuned = {knob.term: knob.tuned(point) for knob, point in zip(knobs, best, strict=True)}
             return Learned(Profile(tuple(tuned.get(term, term) for term in start.terms)))
 
-        stand_ins = [knob.stand_in for knob in knobs]
-        return learn if len(cases.queries) else lambda search: Learned(start)
+        return learn
 
     def _summaries_of(self, knob: Knob, together: list[Knob]) -> dict[int, np.ndarray]:
         if knob.key not in self._summaries:

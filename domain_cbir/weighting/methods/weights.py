@@ -32,11 +32,8 @@ class Weights(Method):
         cases = Cases.of(train, sum(counts), self.recipe.queries, self.recipe.seed)
         by_value = _by_value_alone if len(counts) == 1 else _by_value
         splitters = [by_value if count > 1 else whole for count in counts]
-        parts, fitness = (
-            split_distances(self.bench, cases, start, splitters, sum(counts)),
-            self.recipe.measure,
-        )
-        return lambda points: cases.score(fitness, or_equal(points), parts)
+        parts = split_distances(self.bench, cases, start, splitters, sum(counts))
+        return lambda points: cases.score(self.recipe.measure, or_equal(points), parts)
 
 
 class Select(Weights):
