@@ -1,0 +1,35 @@
+import sys
+
+import pytest
+
+from tests.builders import write_labels, write_photo
+from workflows.running import run
+
+# Near enough that rankings make mistakes.
+TINTS = {"warm": (131, 128, 126), "grey": (128, 128, 128), "cool": (126, 128, 131)}
+
+
+@pytest.fixture(scope="session")
+def small_data(tmp_path_factory):
+    """Stand-ins for the real sets, with the same layout."""
+    data = tmp_path_factory.mktemp("data")
+    for name, each in {"corel1000": 10, "brain_tumor_mri": 4, "cotton_linter": 6}.items():
+        rows = [(f"{label}/{n}.png", label, f"{label}{n // 2}") for label in TINTS for n in range(each)]
+        for seed, (path, label, _) in enumerate(rows):
+            write_photo(data / name / path, seed, TINTS[label])
+        write_labels(data / name / "labels.csv", "path,label,surface", rows)
+        write_labels(data / name / "train.csv", "path,label,surface", rows[::2])
+    return data
+
+
+@pytest.fixture
+def program(monkeypatch, capsys):
+    """Runs a workflow's command in this process, and gives its exit code and all that it printed."""
+
+    def call(command, *arguments):
+        monkeypatch.setattr(sys, "argv", ["workflow", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            run(command)
+        return stop.value.code or 0, "".join(capsys.readouterr())
+
+    return call

@@ -1,0 +1,28 @@
+"""Tunes on labelled photos: `python -m workflows.photo FOLDER OUT`."""
+
+from typing import Annotated
+
+import typer
+
+from workflows import pipeline
+from workflows.running import run
+
+
+def main(
+    folder: pipeline.Folder,
+    out: pipeline.Out,
+    labels: pipeline.Labels = None,
+    group_column: pipeline.GroupColumn = None,
+    extraction: Annotated[bool, typer.Option(help="Then tune the colour bins too, which is slower.")] = False,
+    optimizer: pipeline.Optimizer = "pso",
+    budget: pipeline.Budget = None,
+    seed: pipeline.Seed = 0,
+) -> None:
+    """Index the photos, select and weigh their features, and score the result on held-out ones."""
+    collection = pipeline.index("photo", folder, out, labels, group_column)
+    stages = [{"method": method} for method in (["auto", "extraction"] if extraction else ["auto"])]
+    pipeline.tune_and_report(collection, stages, optimizer=optimizer, budget=budget, seed=seed)
+
+
+if __name__ == "__main__":
+    run(main)
