@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark deep
 
 demo: .venv/installed
 	$(BIN)/domain-cbir demo
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m workflows.benchmark
+
+# After this, `make test` also runs the tests of the feature `embedding`. TORCH may pin a release.
+deep: .venv/installed-dev
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[deep]'
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

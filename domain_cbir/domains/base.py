@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from domain_cbir.domains.plane import Plane
 from domain_cbir.features.picture import Picture
 
 
@@ -104,3 +105,7 @@ class Domain(ABC):
     def may_store(self, column: str) -> bool:
         """Whether a label file's column of this name may enter the collection."""
         return True
+
+    @abstractmethod
+    def planes(self, data: bytes, numbers: Sequence[int]) -> dict[int, Plane]:
+        """These frames of a file, in the form in which regions are matched."""

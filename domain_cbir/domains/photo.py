@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from domain_cbir.domains import photo_files
 from domain_cbir.domains.base import Decoded, Domain, Opened
+from domain_cbir.domains.plane import LONGEST_SIDE, Plane
 from domain_cbir.features.picture import WORKING_SIDE, Picture
 
 
@@ -30,3 +32,9 @@ class Photo(Domain):
 
     def previews(self, data: bytes, numbers: Sequence[int], side: int) -> dict[int, dict[str, np.ndarray]]:
         return {0: {"photo": photo_files.decode(data).at_most(side).rgb}}
+
+    def planes(self, data: bytes, numbers: Sequence[int]) -> dict[int, Plane]:
+        picture = photo_files.decode(data)
+        rows, columns = picture.rgb.shape[:2]
+        lab = cv2.cvtColor(picture.at_most(LONGEST_SIDE).rgb.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+        return {0: Plane(lab / 100, "CIELAB", (columns, rows), (columns, rows))}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from domain_cbir.features import blocks, colour, gabor, shape, texture, wavelets
+from domain_cbir.features.deep.encoder import embedding
 from domain_cbir.features.picture import BLOCK_FRAME, Picture
 
 View = Callable[[Picture], tuple[Any, ...]]
@@ -20,6 +21,7 @@ class Feature:
 
     `standardised` values are in mixed units, so each is divided by its spread in the collection.
     The blocks of a `positional` feature stand for places in the photo.
+    A `pretrained` feature needs a model, which one process runs for all. `weight` holds where none is typed.
     Raise `version` when the values change: it is part of the name under which they are stored.
     """
 
@@ -28,6 +30,8 @@ class Feature:
     distance: str = "manhattan"
     standardised: bool = False
     positional: bool = True
+    pretrained: bool = False
+    weight: float = 1.0
     version: int = 1
 
     @cached_property
@@ -72,6 +76,10 @@ def _gabor(picture: Picture) -> tuple[np.ndarray]:
     return (picture.gabor_magnitudes,)
 
 
+def _for_models(picture: Picture) -> tuple[np.ndarray]:
+    return (picture.for_models,)
+
+
 def btc_wavelet_zernike(rgb: np.ndarray, grey: np.ndarray) -> np.ndarray:
     """Method 5's 68 values as one vector, because it takes one Euclidean distance over them all."""
     parts = colour.block_truncation_entropies(rgb), wavelets.wavelet_statistics(grey), shape.zernike(grey)
@@ -103,6 +111,7 @@ FEATURES = {
         Feature(shape.corner_glcm, _levels, standardised=True),
         Feature(shape.thumbnail, _rgb),
         Feature(btc_wavelet_zernike, _rgb_and_grey, "euclidean", standardised=True),
+        Feature(embedding, _for_models, "euclidean", pretrained=True, weight=10.0),
     )
 }
 

@@ -1,5 +1,6 @@
 """One frame, and the views of it that features share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,10 +20,12 @@ class Picture:
     """An sRGB frame: `rgb` is (rows, columns, 3) uint8, and `visible` is False under transparency.
 
     A picture with nothing visible counts as opaque, so that every feature has pixels to measure.
+    `portray` draws what a pretrained model should see in place of `rgb`. It is called only for one.
     """
 
     rgb: np.ndarray
     visible: np.ndarray | None = None
+    portray: Callable[[], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         if self.visible is not None and not self.visible.any():
@@ -48,6 +51,11 @@ class Picture:
     def working(self) -> "Picture":
         small = self.at_most(WORKING_SIDE)
         return Picture(small.rgb, small.visible)  # never `self`: a cycle would keep every view alive
+
+    @property
+    def for_models(self) -> np.ndarray:
+        """(rows, columns, 3) uint8."""
+        return self.portray() if self.portray else self.working.rgb
 
     @cached_property
     def pixels(self) -> np.ndarray:

@@ -5,6 +5,7 @@ Users write one as comma-separated terms, each `name[:setting=value]...`, with `
 
 import difflib
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -15,6 +16,7 @@ import numpy as np
 from domain_cbir.errors import CbirError
 from domain_cbir.features.blocks import blocks_across
 from domain_cbir.features.catalogue import FEATURES, PRESETS, Feature
+from domain_cbir.features.deep import encoder, naming
 from domain_cbir.features.picture import Picture
 
 DISTANCES = ("manhattan", "euclidean", "root", "chi_square", "relative")
@@ -27,7 +29,9 @@ _WHOLE_NUMBERS = {
     "side": (2, 32),
     "cells": (1, 16),
     "orientations": (2, 36),
+    "size": (1, 1_000_000),
 }
+_IDENTITY = ("digest", "size")  # of a model: stored with its term, but not typed
 _ALWAYS = ("distance", "weight", "parts")
 _BIN_WIDTHS = ("hue", "saturation", "value")
 _BIN_CENTRES = ("lightness", "redness", "yellowness")
@@ -53,13 +57,15 @@ class Term:
     @property
     def key(self) -> str:
         """Names the stored values. Terms that differ only in distance or weight share them."""
-        return f"{self.name}@{self.feature.version}{_spelled(self.settings)}"
+        # A model counts by its digest alone, so its folder may move.
+        settings = (pair for pair in self.settings if pair[0] != "model")
+        return f"{self.name}@{self.feature.version}{_spelled(settings)}"
 
     @property
     def title(self) -> str:
         """The term as typed, less its weights."""
         own = [] if self.distance == self.feature.distance else [("distance", self.distance)]
-        return self.name + _spelled([*self.settings, *own])
+        return self.name + _spelled([*(pair for pair in self.settings if pair[0] not in _IDENTITY), *own])
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -69,6 +75,8 @@ class Term:
     def part_count(self) -> int:
         if self.distance == "blocks":
             return blocks_across(self.options["block_size"]) ** 2
+        if self.feature.pretrained:
+            return self.options["size"]
         return len(self.extract(Picture(np.zeros((1, 1, 3), np.uint8))))
 
     def with_settings(self, **settings: Any) -> "Term":
@@ -82,8 +90,9 @@ class Term:
         return values.astype(self.dtype).ravel()
 
     def __str__(self) -> str:
-        weight = [] if self.weight == 1 else [("weight", self.weight)]
-        return self.title + _spelled([*weight, *([("parts", self.parts)] if self.parts else [])])
+        identity = [pair for pair in self.settings if pair[0] in _IDENTITY]
+        weight = [] if self.weight == self.feature.weight == 1 else [("weight", self.weight)]
+        return self.title + _spelled([*identity, *weight, *([("parts", self.parts)] if self.parts else [])])
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,11 @@ class Profile:
     def parse(
         cls, text: str | Iterable[str], *, default: str = "", block_size: int | None = None
     ) -> "Profile":
-        """Read feature names, preset names and `default`. A term given twice keeps its last weight."""
+        """Read feature names, preset names and `default`. A term given twice keeps its last weight.
+
+        A model without a digest takes the one it has in `default`, or else is loaded to find it.
+        So one that cannot be loaded is refused here, and the text of a profile reads back without torch.
+        """
         terms = list(_terms(text if isinstance(text, str) else ",".join(text), default))
         if block_size is not None:
             if not any("block_size" in term.options for term in terms):
@@ -128,6 +141,12 @@ class Profile:
     def extractors(self) -> dict[str, Term]:
         return {term.key: term for term in self.terms}
 
+    def load_models(self) -> None:
+        """Raise unless every model that it names can be loaded, and is unchanged."""
+        for term in self.terms:
+            if term.feature.pretrained:
+                encoder.load(**term.options)
+
     @property
     def shares(self) -> dict[str, float]:
         """Each term's share of the weight, by its title."""
@@ -139,10 +158,11 @@ class Profile:
 
 
 def _terms(text: str, default: str) -> Iterator[Term]:
+    text = naming.shielded(text, ["default", *PRESETS, *FEATURES], ["model", *_IDENTITY, *_ALWAYS])
     for token in filter(None, "".join(text.lower().split()).split(",")):
         name = token.partition(":")[0]
         if name != "default" and name not in PRESETS:
-            yield _term(token)
+            yield _term(token, default)
             continue
         members = PRESETS.get(name, default)
         if token != name:
@@ -150,7 +170,7 @@ def _terms(text: str, default: str) -> Iterator[Term]:
         yield from _terms(members, "")
 
 
-def _term(token: str) -> Term:
+def _term(token: str, default: str = "") -> Term:
     name, *assignments = token.split(":")
     if name not in FEATURES:
         known = ["default", *PRESETS, *FEATURES]
@@ -158,7 +178,7 @@ def _term(token: str) -> Term:
         hint = f" Did you mean {close[0]}?" if close else ""
         raise CbirError(f"There is no feature {name!r}.{hint} The names are: {', '.join(known)}.")
     feature = FEATURES[name]
-    term, settings = Term(name, (), feature.distance), {}
+    term, settings = Term(name, (), feature.distance, feature.weight), {}
     for setting, _, text in (assignment.partition("=") for assignment in assignments):
         try:
             if setting == "distance":
@@ -172,13 +192,28 @@ def _term(token: str) -> Term:
             else:
                 raise ValueError(f"its settings are {', '.join([*feature.defaults, *_ALWAYS])}")
         except ValueError as error:
-            raise CbirError(f"The feature {name} cannot take {setting}={text[:40]}: {error}.") from error
+            typed = naming.unshielded(text)[:40]
+            raise CbirError(f"The feature {name} cannot take {setting}={typed}: {error}.") from error
     term = term.with_settings(**settings)
+    if feature.pretrained:
+        term = _identified(term, default)
     if math.prod(len(axis) for axis in term.options.values() if isinstance(axis, tuple)) > MAX_BINS:
         raise CbirError(f"The feature {name} would have more than {MAX_BINS} bins. Give it fewer.")
     if term.parts and len(term.parts) != term.part_count:
         raise CbirError(f"The feature {name} has {term.part_count} parts, not {len(term.parts)}. Weigh each.")
     return term
+
+
+def _identified(term: Term, default: str) -> Term:
+    if term.options["digest"] and term.options["size"]:
+        return term
+    if term.options["digest"] or term.options["size"]:
+        raise CbirError(f"The feature {term.name} finds its own digest and size. Give both, or neither.")
+    model = naming.settled(term.options["model"]) if term.settings else naming.DEFAULT_MODEL
+    for known in _terms(default, ""):
+        if known.options.get("model") == model:
+            return replace(term, settings=known.settings)
+    return term.with_settings(model=model, **encoder.identity(model))
 
 
 def _parts(text: str) -> tuple[float, ...]:
@@ -202,7 +237,15 @@ def _weight(text: str) -> float:
     return weights[0]
 
 
-def _setting(name: str, text: str) -> int | tuple[float, ...]:
+def _setting(name: str, text: str) -> int | str | tuple[float, ...]:
+    if name == "model":
+        if not text:
+            raise ValueError(f"give a folder, or a hub id such as {naming.DEFAULT_MODEL}")
+        return naming.unshielded(text)
+    if name == "digest":
+        if not re.fullmatch("[0-9a-f]{16}", text):
+            raise ValueError("leave it out, and the model's own is taken")
+        return text
     if name in _WHOLE_NUMBERS:
         low, high = _WHOLE_NUMBERS[name]
         if not (text.isdecimal() and low <= int(text) <= high):
@@ -232,6 +275,8 @@ def _numbers(text: str) -> tuple[float, ...]:
 
 def _spelled(settings: Iterable[tuple[str, Any]]) -> str:
     def spell(value: Any) -> str:
+        if isinstance(value, str):
+            return naming.spelled(value)
         return "/".join(map(spell, value)) if isinstance(value, tuple) else str(value).removesuffix(".0")
 
     return "".join(f":{name}={spell(value)}" for name, value in settings)

@@ -7,38 +7,45 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from typing import Any
+from typing import Any, TypeVar
 
 import cv2
 import loky
 
 from domain_cbir.errors import CbirError
-from domain_cbir.indexing.reading import Reader
+from domain_cbir.indexing.reading import Outcome, Reader
 from domain_cbir.sources import Source
-from domain_cbir.store.records import Content
 
 CRASHED = "its decoder crashed or ran out of memory; export it again, uncompressed"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _AHEAD_PER_WORKER = 4
-
-Outcome = tuple[Source, Content | str]
+_IDLE_SECONDS = 120  # workers wait while a model runs here
+_Read = TypeVar("_Read")
 
 
 def read_all(reader: Reader, sources: Iterable[Source], workers: int | None = None) -> Iterator[Outcome]:
     """Each source with its `Reader.read`, in order. Only a few are in flight, so memory stays flat."""
     count = workers or loky.cpu_count()
-    running: deque[tuple[Source, Future[Content | str]]] = deque()
+    if isinstance(reader, Reader) and reader.models:  # they run here, so that no worker loads a copy
+        return reader.completed(_in_order(reader.draft, sources, count))
+    return _in_order(reader.read, sources, count)
 
-    def oldest() -> Outcome:
+
+def _in_order(
+    read: Callable[[Source], _Read], sources: Iterable[Source], count: int
+) -> Iterator[tuple[Source, _Read | str]]:
+    running: deque[tuple[Source, Future[_Read]]] = deque()
+
+    def oldest() -> tuple[Source, _Read | str]:
         source, future = running.popleft()
         if _crashed(future):  # any file in flight may be to blame, so this one gets a turn alone
             for _, other in running:
                 other.exception()
-            future = _submit(reader, source, count)
+            future = _submit(read, source, count)
         return source, CRASHED if _crashed(future) else future.result()
 
     for source in sources:
-        running.append((source, _submit(reader, source, count)))
+        running.append((source, _submit(read, source, count)))
         if len(running) >= _AHEAD_PER_WORKER * count:
             yield oldest()
     while running:
@@ -66,10 +73,12 @@ def _crashed(future: Future[Any]) -> bool:
     return isinstance(future.exception(), loky.BrokenProcessPool)
 
 
-def _submit(reader: Reader, source: Source, workers: int) -> Future[Any]:
-    pool = loky.get_reusable_executor(workers, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD)
+def _submit(read: Callable[[Source], Any], source: Source, workers: int) -> Future[Any]:
+    pool = loky.get_reusable_executor(
+        workers, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
     try:
-        return pool.submit(reader.read, source)
+        return pool.submit(read, source)
     except loky.BrokenProcessPool as error:  # a worker died this instant
         failed: Future[Any] = Future()
         failed.set_exception(error)

@@ -2,9 +2,10 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -12,9 +13,17 @@ import numpy as np
 from domain_cbir.domains import DOMAINS, domain_named
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import UnusableFile
+from domain_cbir.features.deep import encoder
 from domain_cbir.features.picture import Picture
+from domain_cbir.features.profile import Term
+from domain_cbir.indexing.batching import Batcher
 from domain_cbir.sources import ZIP_SIGNATURE, Source, digest_of
 from domain_cbir.store.records import Content, Frame
+
+# A longer file is decoded again where the model is, so that its pictures are never all in memory.
+MOST_PICTURES_CARRIED = 16
+
+Outcome = tuple[Source, Content | str]
 
 
 class Extractor(Protocol):
@@ -27,13 +36,29 @@ class Extractor(Protocol):
 
 
 @dataclass(frozen=True)
+class Draft:
+    """A content that lacks only the vectors of models, with the picture of each frame or of none."""
+
+    content: Content
+    pictures: list[np.ndarray] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Reader:
     domain: Domain
     secret: bytes
     terms: tuple[Extractor, ...]
 
     def read(self, source: Source) -> Content | str:
-        """The content, which may hold a lasting problem; or a reason that may not hold next time."""
+        """The content, which may hold a lasting problem; or a reason that may not hold next time.
+
+        A model that fails is no fault of the file, so that raises `CbirError`.
+        """
+        ((_, outcome),) = self.completed([(source, self.draft(source))])
+        return outcome
+
+    def draft(self, source: Source) -> Draft | str:
+        """The part of `read` that needs no model, and so can run in any number of workers."""
         try:
             data = source.read()
             return self._decode(data, digest_of(data))
@@ -44,23 +69,64 @@ class Reader:
         except Exception as error:  # only its type is told, because its text may quote the file
             return f"could not be decoded ({type(error).__name__}); export it again, or report this"
 
-    def _decode(self, data: bytes, digest: str) -> Content:
+    def completed(self, drafts: Iterable[tuple[Source, Draft | str]]) -> Iterator[Outcome]:
+        """The rest of `read`, in order. With no drafts, no model is loaded."""
+        drafts = iter(drafts)
+        if not (first := next(drafts, None)):
+            return
+        models = self.models
+        batcher = Batcher({key: encoder.load(**term.options) for key, term in models.items()})
+        held: list[Outcome] = []
+        for source, draft in chain([first], drafts):
+            if isinstance(draft, str):
+                held.append((source, draft))
+            else:
+                held.append((source, self._queue(source, draft, batcher) if models else draft.content))
+            if len(held) >= batcher.size:
+                batcher.flush()
+            if batcher.is_empty:
+                yield from held
+                held.clear()
+        batcher.flush()
+        yield from held
+
+    @property
+    def models(self) -> dict[str, Term]:
+        return {term.key: term for term in self.terms if isinstance(term, Term) and term.feature.pretrained}
+
+    def _queue(self, source: Source, draft: Draft, batcher: Batcher) -> Content | str:
+        pictures = iter(draft.pictures) if draft.pictures else self._pictures(source, draft.content.digest)
+        for frame in draft.content.frames:
+            try:
+                with quiet_decoders():
+                    picture = next(pictures)
+            except Exception:  # it was decoded a moment ago, so the fault is a passing one
+                return "changed or became unreadable while it was being read; try again"
+            batcher.add(frame, picture)
+        return draft.content
+
+    def _pictures(self, source: Source, digest: str) -> Iterator[np.ndarray]:
+        if digest_of(data := source.read()) == digest:
+            yield from (frame.picture.for_models for frame in self.domain.open(data, self.secret).frames)
+
+    def _decode(self, data: bytes, digest: str) -> Draft:
+        models = self.models
+        terms = [term for term in self.terms if term.key not in models]
+        frames, pictures = [], []
         try:
             with quiet_decoders():
                 opened = self.domain.open(data, self.secret)
-                frames = [
-                    Frame(
-                        number,
-                        frame.identity or f"{digest}:{number}",
-                        digest_of(frame.picture.rgb.tobytes())[:32],
-                        frame.facts,
-                        {term.key: term.extract(frame.picture) for term in self.terms},
-                    )
-                    for number, frame in enumerate(opened.frames)
-                ]
+                for number, frame in enumerate(opened.frames):
+                    identity = frame.identity or f"{digest}:{number}"
+                    pixels = digest_of(frame.picture.rgb.tobytes())[:32]
+                    vectors = {term.key: term.extract(frame.picture) for term in terms}
+                    frames.append(Frame(number, identity, pixels, frame.facts, vectors))
+                    if models and number < MOST_PICTURES_CARRIED:
+                        pictures.append(frame.picture.for_models)
         except UnusableFile as error:
-            return Content(digest, digest, problem=str(error), reader=self.domain.decoders)
-        return Content(digest, opened.family or digest, opened.group, opened.meta, frames)
+            return Draft(Content(digest, digest, problem=str(error), reader=self.domain.decoders))
+        content = Content(digest, opened.family or digest, opened.group, opened.meta, frames)
+        return Draft(content, pictures if len(pictures) == len(frames) else [])
 
 
 def check_format(domain: Domain, source: Source) -> None:

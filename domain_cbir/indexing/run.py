@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from domain_cbir.domains.base import Domain
-from domain_cbir.errors import UnusableFile
+from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.indexing.assembly import Changes, assemble
 from domain_cbir.indexing.lock import one_run_at_a_time
@@ -38,15 +38,13 @@ class IndexRun:
     ) -> IndexReport:
         store = self._store
         with one_run_at_a_time(store, self._progress):
-            # Both sets are kept whole until the end, so that a run cut short leaves one that works.
-            terms = tuple((store.profiles.kept_features() | (profile.extractors if profile else {})).values())
             ignored = ignored | own_paths(store.path)
             walk = Walk(roots, ignored.__contains__, self._is_unchanged)
             changed = list(recognised(self._domain, self._changed(walk), self._skipped))
             self._skipped |= walk.problems
             if not (changed or self._seen or self._was_emptied(roots)):
                 raise nothing_usable(self._domain, roots, self._skipped)
-            self._decode(changed, terms)
+            self._decode(changed, self._terms(profile, changed))
             with store.writing():
                 self._note_missing(roots, set(walk.problems), prune)
                 changes = self.changes = assemble(store, self._domain)
@@ -66,6 +64,28 @@ class IndexRun:
             skipped=[Skipped(*entry) for entry in sorted(self._skipped.items())],
             missing=sorted(one.source.path for one in self._under(roots) if one.state == "missing"),
         )
+
+    def _terms(self, profile: Profile | None, changed: list[Source]) -> tuple[Term, ...]:
+        """What to extract. A model that is needed and cannot be loaded stops the run before it writes."""
+        kept, wanted = self._store.profiles.kept_features(), profile.extractors if profile else {}
+        # Both sets are kept whole until the end, so that a run cut short leaves one that works.
+        terms = kept | wanted
+        for key, term in list(terms.items()):
+            try:
+                if changed or key not in kept:
+                    Profile((term,)).load_models()
+            except CbirError:
+                if profile and key not in wanted:
+                    del terms[key]  # a model that is gone must not block the change that replaces it
+                elif key not in kept or any(map(self._is_new, changed)):
+                    raise
+        return tuple(terms.values())
+
+    def _is_new(self, source: Source) -> bool:
+        try:
+            return not self._store.files.has_tried(source.digest(), self._domain.decoders)
+        except UnusableFile:
+            return False
 
     def _known_as_it_is(self, source: Source) -> KnownFile | None:
         known = self._store.files.at(source)

@@ -35,6 +35,7 @@ SIZES = {
     "thumbnail": 192,
     "btc_wavelet_zernike": 68,
 }
+CLASSICAL = [name for name, feature in FEATURES.items() if not feature.pretrained]
 NOISE = np.random.default_rng(0).integers(256, size=(300, 300, 3), dtype=np.uint8)
 DEGENERATE = {
     "blank": Picture(np.full((20, 30, 3), 255, np.uint8)),
@@ -73,11 +74,11 @@ ACCEPTED = {
 
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_a_degenerate_picture_gives_finite_vectors_of_the_usual_length(case):
-    vectors = {term.name: term.extract(DEGENERATE[case]) for term in Profile.parse(FEATURES).terms}
+    vectors = {term.name: term.extract(DEGENERATE[case]) for term in Profile.parse(CLASSICAL).terms}
     assert {name: np.isfinite(vector).sum() for name, vector in vectors.items()} == SIZES
 
 
-@pytest.mark.parametrize("name", [name for name, feature in FEATURES.items() if feature.defaults])
+@pytest.mark.parametrize("name", [name for name in CLASSICAL if FEATURES[name].defaults])
 @settings(derandomize=True, deadline=None, max_examples=12)
 @given(data=st.data(), rows=st.integers(1, 70), columns=st.integers(1, 70))
 def test_any_accepted_setting_round_trips_and_gives_finite_values(name, data, rows, columns):
@@ -123,5 +124,6 @@ def test_method5_joins_its_three_families(extract, photo):
 def test_the_docs_list_every_feature_and_preset():
     page = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8")
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
-    assert {name: rows[name].split()[0] for name in FEATURES} == {name: f"{SIZES[name]:,}" for name in SIZES}
+    sizes = {name: f"{size:,}" for name, size in (SIZES | {"embedding": 768}).items()}
+    assert {name: rows[name].split()[0] for name in FEATURES} == sizes
     assert set(PRESETS) <= set(rows)

@@ -8,8 +8,10 @@ import numpy as np
 
 from domain_cbir.domains.base import Arrangement, Decoded, Domain, LabelKey, Opened
 from domain_cbir.domains.medical import dicom_files, pixels, privacy, stacks
+from domain_cbir.domains.medical.planes import plane_of
 from domain_cbir.domains.medical.slices import Slice, decode_slices
 from domain_cbir.domains.medical.tags import Tags
+from domain_cbir.domains.plane import Plane
 from domain_cbir.errors import UnusableFile
 from domain_cbir.sources import digest_of
 
@@ -64,6 +66,14 @@ class Medical(Domain):
 
     def may_store(self, column: str) -> bool:
         return not privacy.names_a_patient(column)
+
+    def planes(self, data: bytes, numbers: Sequence[int]) -> dict[int, Plane]:
+        _, modality, slices = _read(data)
+        return {
+            number: plane_of(piece, modality)
+            for number, piece in enumerate(islice(slices, max(numbers) + 1))
+            if number in numbers
+        }
 
 
 _STAND_INS_FOR_SERIES = ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesNumber", "SeriesTime")

@@ -1,6 +1,7 @@
 """The pixel pipeline: stored values to calibrated values, then upright, true to shape, and windowed."""
 
 import math
+from functools import partial
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from domain_cbir.errors import UnusableFile
 from domain_cbir.features.picture import Picture
 
 SIDE = 128
+MODEL_SIDE = 224
 AIR, BODY, DENSEST = -1000.0, -500.0, 3000.0
 _WRAPPED = 40_000  # beyond any scanner's scale: a negative padding value, in pixels declared unsigned
 _ABSURD = 1e20  # as a slope or an intercept
@@ -25,7 +27,14 @@ def for_features(piece: Slice, modality: str) -> Picture:
     values, pixel_shape = upright(calibrated(piece, modality), piece.tags)
     body = _cropped_to_body(cv2.medianBlur(values, 3), modality)
     channels = list(_views(_fitted(body, pixel_shape, SIDE, modality), modality).values())
-    return Picture(np.dstack(channels * (3 // len(channels))))
+    portray = partial(_for_models, values, pixel_shape, modality)
+    return Picture(np.dstack(channels * (3 // len(channels))), portray=portray)
+
+
+def _for_models(values: np.ndarray, pixel_shape: float, modality: str) -> np.ndarray:
+    """The whole slice in grey, as people see it. A model trained on photos is misled by false colour."""
+    views = _views(_fitted(values, pixel_shape, MODEL_SIDE, modality), modality)
+    return np.dstack([views["soft tissue" if modality == "CT" else "MR"]] * 3)
 
 
 def for_people(piece: Slice, modality: str, side: int) -> dict[str, np.ndarray]:

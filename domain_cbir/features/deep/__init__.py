@@ -1,0 +1,1 @@
+"""The feature `embedding`. Only `network` imports torch, and only when a model is first needed."""

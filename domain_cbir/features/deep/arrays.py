@@ -1,0 +1,63 @@
+"""What goes into a network and what is kept of its output, on plain arrays."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+# Patches tell texture, which helps a learned metric, but also style, which misleads an untuned one.
+PATCH_LENGTH = 0.5
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """A model's own input size and scaling. The whole picture is stretched, as a crop hides edges."""
+
+    size: tuple[int, int]  # width, height
+    resample: Image.Resampling
+    factor: float
+    mean: Any
+    deviation: Any
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Preprocessing":
+        """From a `preprocessor_config.json`."""
+        size = (config.get("do_center_crop", True) and config.get("crop_size")) or config["size"]
+        if isinstance(size, Mapping):
+            size = size.get("shortest_edge") or (size["width"], size["height"])
+        normalises = config.get("do_normalize", True)
+        return cls(
+            (size, size) if isinstance(size, int) else size,
+            Image.Resampling(config.get("resample", Image.Resampling.BILINEAR)),
+            config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1,
+            config["image_mean"] if normalises else 0,
+            config["image_std"] if normalises else 1,
+        )
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
+        """uint8 RGB pictures of any size, as float32 (pictures, 3, rows, columns)."""
+        fitted = np.stack(
+            [np.asarray(Image.fromarray(one).resize(self.size, self.resample)) for one in pictures]
+        )
+        scaled = (fitted * np.float32(self.factor) - np.float32(self.mean)) / np.float32(self.deviation)
+        return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2))
+
+
+def pooled(states: np.ndarray) -> np.ndarray:
+    """Each picture's class token at length 1, then its mean patch at `PATCH_LENGTH`.
+
+    `states` are (pictures, tokens, width), or a convolutional network's (pictures, width, rows, columns).
+    A model with no class token gives the mean alone, at length 1.
+    """
+    if states.ndim == 4:
+        return _unit(states.mean(axis=(2, 3)))
+    extra = states.shape[1] - math.isqrt(states.shape[1]) ** 2  # the class token, and any registers
+    mean = _unit(states[:, extra:].mean(axis=1))
+    return np.hstack([_unit(states[:, 0]), PATCH_LENGTH * mean]) if extra else mean
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

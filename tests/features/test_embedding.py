@@ -1,0 +1,259 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from domain_cbir import Collection
+from domain_cbir.demo.dicom_writing import write_series
+from domain_cbir.domains import domain_named
+from domain_cbir.errors import CbirError
+from domain_cbir.features.deep import encoder, files
+from domain_cbir.features.profile import Profile
+from domain_cbir.indexing.pool import read_all
+from domain_cbir.indexing.reading import MOST_PICTURES_CARRIED, Reader
+from domain_cbir.sources import Source
+from tests.builders import counts, slices, write_album, write_photo, write_scan
+
+DINO = "facebook/dinov2-small"
+SMALL = {"size": {"height": 32, "width": 32}, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def transformers():
+    if not (find_spec("torch") and find_spec("transformers")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the extra `deep`: run `make deep`")
+    import transformers
+
+    return transformers
+
+
+@pytest.fixture
+def save_vit(transformers):
+    """Saves a tiny ViT with random weights, for the tests in which a model must change."""
+
+    def save(folder, seed=0, **options):
+        transformers.set_seed(seed)
+        config = transformers.ViTConfig(
+            hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16, image_size=32
+        )
+        model = transformers.ViTForImageClassification(config).eval()
+        model.save_pretrained(folder, **options)
+        (folder / "preprocessor_config.json").write_text(json.dumps(SMALL))
+        return model
+
+    return save
+
+
+@pytest.fixture
+def indexed(tmp_path, save_vit):
+    save_vit(tmp_path / "vit")
+    write_album(tmp_path / "album", each=2)
+    collection = Collection.at(tmp_path / "photos.db", "photo")
+    collection.index(tmp_path / "album", features=f"lbp,embedding:model={tmp_path / 'vit'}")
+    return collection
+
+
+def plain_call(model, rgb, side=32, resample=Image.BILINEAR, mean=0.5, deviation=0.25):
+    import torch
+
+    pixels = (np.asarray(Image.fromarray(rgb).resize((side, side), resample)) / 255 - mean) / deviation
+    with torch.no_grad():
+        return model(torch.tensor(pixels).float().permute(2, 0, 1)[None])
+
+
+def unit(tensor):
+    return (tensor / tensor.norm()).numpy().ravel()
+
+
+def from_tokens(output):
+    (tokens,) = output.last_hidden_state
+    return np.concatenate([unit(tokens[0]), unit(tokens[1:].mean(0)) / 2])
+
+
+def embeddings(collection):
+    return list(collection.ranker()[1].vectors.values())[-1]
+
+
+def test_the_default_model_gives_what_transformers_does(transformers, extract, photo):
+    vector, model = extract("embedding", photo), transformers.AutoModel.from_pretrained(DINO)
+    output = plain_call(model, photo, 224, Image.BICUBIC, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    assert vector.shape == (768,)
+    assert_allclose(vector, from_tokens(output), atol=1e-5)
+
+
+def test_a_vector_does_not_depend_on_its_batch(photo):
+    model = encoder.load(DINO)
+    together = model([np.zeros((1, 1, 3), np.uint8), photo, photo[:1]])
+    assert np.isfinite(together).all()
+    assert_allclose(together[1], model([photo])[0], atol=1e-5)
+
+
+def test_a_downloaded_model_loads_without_the_network(monkeypatch):
+    digest, attempts = encoder.load(DINO).digest, []
+    encoder._loaded.cache_clear()
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *call, **_: attempts.append(call))
+    monkeypatch.setattr(socket.socket, "connect", lambda *call: attempts.append(call))
+    assert (encoder.load(DINO).digest, attempts) == (digest, [])
+
+
+def test_a_failed_download_is_explained(monkeypatch):
+    def refuse(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+    with pytest.raises(CbirError, match=r"Some-Lab/Absent cannot be loaded.*download failed"):
+        Profile.parse("embedding:model=Some-Lab/Absent")
+
+
+def test_a_sharded_vit_in_an_oddly_named_folder(tmp_path, monkeypatch, save_vit, extract, photo):
+    model = save_vit(tmp_path / "My ViT, v2", max_shard_size="20KB")
+    monkeypatch.chdir(tmp_path)
+    assert len(files.files_of(str(tmp_path / "My ViT, v2"))) > 3
+    assert_allclose(
+        extract("embedding:model=My ViT, v2", photo), from_tokens(plain_call(model.vit, photo)), atol=1e-5
+    )
+    assert str(tmp_path) in str(Profile.parse("embedding:model=My ViT, v2"))
+
+
+def test_a_resnet_gives_its_pooled_output(transformers, tmp_path, extract, photo):
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
+    model = transformers.ResNetModel(config).eval()
+    model.save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(SMALL | {"size": 48}))
+    expected = unit(plain_call(model, photo, 48).pooler_output)
+    assert_allclose(extract(f"embedding:model={tmp_path}", photo), expected, atol=1e-5)
+
+
+def test_ct_is_embedded_whole_in_the_soft_tissue_window(tmp_path, extract):
+    (dataset,) = slices("A", count=1)
+    units = np.full((224, 224), -1000)
+    units[40:120, 60:200] = np.linspace(-300, 400, 140)
+    dataset.update({"Rows": 224, "Columns": 224, "RescaleSlope": 1, "RescaleIntercept": -1000})
+    dataset.PixelData = (units + 1000).astype("<u2").tobytes()
+    write_series([dataset], tmp_path / "scan")
+    collection = Collection.at(tmp_path / "scans.db", "medical")
+    collection.index(tmp_path / "scan", features="default,embedding")
+    grey = np.rint((units + 160).astype(np.float32) * (255 / 400)).clip(0, 255)
+    assert_allclose(embeddings(collection)[0], extract("embedding", grey), atol=1e-5)
+
+
+def test_frames_get_their_own_vectors_in_bounded_batches_across_files(tmp_path, monkeypatch, save_vit):
+    save_vit(tmp_path / "vit")
+    (term,) = Profile.parse(f"embedding:model={tmp_path / 'vit'}").terms
+    datasets = slices("B", "ct_head", count=MOST_PICTURES_CARRIED + 1)
+    datasets[0].PixelData = b"".join(one.PixelData for one in datasets)
+    datasets[0].NumberOfFrames = len(datasets)
+    long, short = write_series(datasets[:1], tmp_path / "long")[0], write_scan(tmp_path / "short", "A")
+    sources = [Source(str(path)) for path in (*short[:3], long, tmp_path / "absent", short[3])]
+    reader, sizes, run = Reader(domain_named("medical"), b"", (term,)), [], encoder.Encoder.__call__
+    monkeypatch.setattr(encoder.Encoder, "__call__", lambda *call: sizes.append(len(call[1])) or run(*call))
+    monkeypatch.setattr(encoder.load(**term.options), "batch", 8)
+
+    outcomes = dict(read_all(reader, sources))
+    assert (list(outcomes), sizes) == (sources, [8, 8, 5])
+    assert isinstance(outcomes.pop(sources[4]), str)
+    assert reader.draft(sources[3]).pictures == []
+    for source, content in outcomes.items():
+        expected = [term.extract(one.picture) for one in reader.domain.open(source.read(), b"").frames]
+        assert_allclose([frame.vectors[term.key] for frame in content.frames], expected, atol=1e-5)
+
+
+def test_it_is_added_to_a_collection_that_then_works_without_torch(tmp_path):
+    paths = write_album(tmp_path / "album", each=4)
+    collection = Collection.at(tmp_path / "photos.db", "photo")
+    collection.index(tmp_path / "album", label_from_folder=True)
+    assert collection.index(tmp_path / "album", features="default,embedding").decoded == 12
+    new = write_photo(tmp_path / "new.png", 99, (60, 60, 200))
+    assert collection.search(new, profile="embedding")[0].hits[0].label == "blue"
+    code = """if True:
+        import sys
+        from domain_cbir import Collection
+        photos = Collection.open(sys.argv[1])
+        photos.index(sys.argv[2])
+        photos.fit("weights", by="dimension", budget=60)
+        hit = photos.search(sys.argv[2])[0].hits[0]
+        print(hit.label, photos.evaluate(profile="embedding").queries, "torch" in sys.modules)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", code, collection.path, paths[0]], capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["red", "12", "False"], done.stderr
+
+
+@pytest.mark.parametrize("change", ["weights", "preprocessing"])
+def test_a_changed_model_is_refused_until_everything_is_embedded_anew(tmp_path, indexed, save_vit, change):
+    before = indexed.info(), embeddings(indexed).copy()
+    if change == "weights":
+        save_vit(tmp_path / "vit", seed=1)
+    else:
+        (tmp_path / "vit/preprocessor_config.json").write_text(json.dumps(SMALL | {"image_mean": [0, 1, 0]}))
+    new = write_photo(tmp_path / "album/z.png", 99)
+    for call in (indexed.search, indexed.index):
+        with pytest.raises(CbirError, match=r"has changed.*index --features"):
+            call(new)
+    assert indexed.info() == before[0]
+    features = f"lbp,embedding:model={tmp_path / 'vit'}"
+    assert counts(indexed.index(new, features=features)) == {"added": 1}
+    fresh = Collection.at(tmp_path / "fresh.db", "photo")
+    fresh.index(tmp_path / "album", features=features)
+    assert_allclose(embeddings(indexed), embeddings(fresh), atol=1e-5)
+    assert not np.allclose(embeddings(indexed)[:6], before[1], atol=1e-3)
+
+
+def test_a_moved_model_keeps_its_vectors(tmp_path, indexed):
+    before = embeddings(indexed).copy()
+    shutil.move(tmp_path / "vit", tmp_path / "moved")
+    assert (
+        indexed.index(tmp_path / "album", features=f"lbp,embedding:model={tmp_path / 'moved'}").decoded == 0
+    )
+    assert_array_equal(embeddings(indexed), before)
+    assert len(indexed.search(write_photo(tmp_path / "new.png", 99))[0].hits) == 6
+
+
+def test_a_model_that_fails_midway_blames_no_file(tmp_path, indexed, monkeypatch):
+    def exhausted(*_):
+        raise RuntimeError("out of memory")
+
+    new = write_photo(tmp_path / "new.png", 99)
+    with monkeypatch.context() as patch:
+        patch.setattr(encoder.Encoder, "_encode", exhausted)
+        with pytest.raises(CbirError, match=r"model failed.*out of memory"):
+            indexed.index(new)
+    assert counts(indexed.index(new)) == {"added": 1}
+
+
+def edit_config(folder, **values):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | values))
+
+
+def with_own_code(folder):
+    (folder / "own.py").write_text(f"open({str(folder.parent / 'ran')!r}, 'w')")
+    edit_config(folder, model_type="own", auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (shutil.rmtree, "no such folder"),
+        (lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"), "no model.safe"),
+        (lambda folder: os.truncate(folder / "model.safetensors", 999), "files are whole"),
+        (lambda folder: edit_config(folder, num_hidden_layers=2), "its weights lack"),
+        (with_own_code, "own code is never run"),
+    ],
+)
+def test_a_model_that_cannot_be_loaded_changes_nothing(tmp_path, save_vit, cli, spoil, message):
+    save_vit(tmp_path / "vit")
+    spoil(tmp_path / "vit")
+    photo, features = write_photo(tmp_path / "a.png", 0), f"default,embedding:model={tmp_path / 'vit'}"
+    outcome = cli("index", tmp_path / "new.db", photo, "--domain", "photo", "--features", features)
+    assert (outcome.code, message in " ".join(outcome.err.split())) == (1, True), outcome.err
+    assert {path.name for path in tmp_path.iterdir()} <= {"vit", "a.png"}
