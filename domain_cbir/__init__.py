@@ -13,6 +13,7 @@ from domain_cbir.results import (
     LabelReport,
     Result,
     Results,
+    Session,
     as_json,
 )
 from domain_cbir.runs import Fit, ProfileInfo, Run
@@ -57,6 +58,7 @@ __all__ = [
     "Result",
     "Results",
     "Run",
+    "Session",
     "as_json",
     "evaluation_page",
     "query_page",

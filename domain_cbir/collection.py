@@ -23,6 +23,7 @@ from domain_cbir.results import (
     Origin,
     Progress,
     Results,
+    Session,
     no_progress,
 )
 from domain_cbir.runs import Fit, ProfileInfo, Run
@@ -58,6 +59,7 @@ class Collection:
         profile = collection._parse(features, block_size)
         if not database.is_vacant(collection.path):
             raise CbirError(f"{collection.path} exists already. Open it, or choose another name.")
+        profile.load_models()
         database.create(collection.path, domain, str(profile))
         return cls.open(path, domain)
 
@@ -122,6 +124,7 @@ class Collection:
         if database.is_vacant(self.path):
             first = self._parse("default" if features is None else features, block_size)
             require_input(self.domain, roots, ignored)
+            first.load_models()
             database.create(self.path, self.domain.name, str(first))
             self.open(self.path, self.domain.name)  # another process may have made it first
         with database.opened(self.path) as store:
@@ -181,27 +184,54 @@ class Collection:
         same_group: bool = False,
         group: str | None = None,
         exact: bool = False,
+        slices: tuple[int, int] | None = None,
+        box: tuple[int, int, int, int] | None = None,
+        relevant: Iterable[int] = (),
+        irrelevant: Iterable[int] = (),
+        learner: str | None = None,
+        session: str | None = None,
+        seed: int = 0,
         progress: Progress = no_progress,
     ) -> Results:
         """The `k` nearest items to each item under `paths`: never itself, nor by default its group.
 
         `group` names the queries' patient or bale, where their files do not.
         `exact` compares a long series with every item of a large collection, and not with a shortlist.
+        `slices` are the first and last to search with, from 1. `box` is x, y, width and height on one.
+        `relevant` and `irrelevant` are ids to learn from. A `session` stores them, and adds its earlier ones.
         """
-        from domain_cbir.searching.hits import allowed_items, answer
         from domain_cbir.searching.queries import read_queries
+        from domain_cbir.searching.request import Request, verdicts_of
+        from domain_cbir.searching.search import answer_all, store_round
 
-        require_whole("k", k, 1)
+        request = Request(
+            k, same_group, exact, slices, box, verdicts_of(relevant, irrelevant), learner, session, seed
+        )
         roots = resolve_roots(paths)
+        with database.opened(self.path) as store:
+            with store.reading():
+                scan, ids = self._scanning(store, profile), ids_where(store, self.domain, where)
+                queries, skipped = read_queries(
+                    store, self.domain, scan.ranker.profile, roots, group, progress
+                )
+                results = answer_all(store, self.domain, scan, request, queries, ids, progress)
+            store_round(store, request, queries[0], results)
+        results.skipped[:0] = skipped
+        return results
+
+    def sessions(self) -> list[Session]:
         with self._reading() as store:
-            scan = self._scanning(store, profile)
-            allowed = allowed_items(scan, ids_where(store, self.domain, where))
-            queries, skipped = read_queries(store, self.domain, scan.ranker.profile, roots, group, progress)
-            results = Results(skipped=skipped)
-            for query in queries:
-                results.append(answer(store, scan, query, allowed, k=k, same_group=same_group, exact=exact))
-                progress("Searching", len(results), len(queries))
-            return results
+            return store.sessions.all()
+
+    def undo(self, session: str) -> Session:
+        """Take back a session's last round of judgements."""
+        with database.opened(self.path) as store, store.writing():
+            store.sessions.undo(session)
+            return store.sessions.get(session)
+
+    def delete_session(self, session: str) -> None:
+        with database.opened(self.path) as store, store.writing():
+            store.sessions.delete(session)
 
     def evaluate(
         self,
@@ -235,6 +265,7 @@ class Collection:
         name: str | None = None,
         activate: bool = True,
         from_sweep: int | None = None,
+        from_feedback: bool = False,
         progress: Progress = no_progress,
         **recipe: Any,
     ) -> Run:
@@ -244,6 +275,7 @@ class Collection:
         `budget`, `fitness` and the other options of the command. Ctrl-C keeps the best so far.
         """
         from domain_cbir.weighting.experiment import Experiment
+        from domain_cbir.weighting.feedback_experiment import FeedbackExperiment
         from domain_cbir.weighting.records import recipe_for
         from domain_cbir.weighting.tuning import Tuning
 
@@ -254,9 +286,14 @@ class Collection:
                     recipe_for(store, method, optimizer, recipe, from_sweep),
                     self._some_ids(store, where),
                 )
-                experiment = Experiment.of(
-                    store, self.domain, checked, profile, ids, progress, sweep=from_sweep
-                )
+                if from_feedback:
+                    experiment: Experiment = FeedbackExperiment.of_sessions(
+                        store, self.domain, checked, profile, ids, progress
+                    )
+                else:
+                    experiment = Experiment.of(
+                        store, self.domain, checked, profile, ids, progress, sweep=from_sweep
+                    )
             return Tuning(store, experiment, progress).run(name, activate=activate, sweep=from_sweep)
 
     def sweep(

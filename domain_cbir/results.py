@@ -55,6 +55,16 @@ class BlockMap:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A box in a frame: x, y, width and height in its pixels. `outline` is that in 0..1 of its preview."""
+
+    frame: int
+    path: str
+    box: tuple[int, int, int, int]
+    outline: tuple[float, float, float, float] = field(repr=False, metadata={"json": False})
+
+
+@dataclass(frozen=True)
 class Hit(Item):
     """An item found. The values of `contributions`, by feature, add up to `distance`."""
 
@@ -63,12 +73,51 @@ class Hit(Item):
     matches: list[Match]
     contributions: dict[str, float]
     blocks: dict[str, BlockMap] = field(repr=False, metadata={"json": False})
+    place: Place | None = None
+    judged_relevant: bool = False
+
+
+@dataclass(frozen=True)
+class Vote:
+    """The nearest labelled items' verdict. `shares` are by label, largest first."""
+
+    label: str
+    confidence: float
+    shares: dict[str, float]
+    voters: int
+
+
+@dataclass(frozen=True)
+class Session:
+    """The judgements that hold for one query. `item` is that query, if it is indexed."""
+
+    name: str | None
+    item: int | None
+    learner: str
+    started: str | None
+    rounds: int
+    relevant: list[int]
+    irrelevant: list[int]
+
+    @property
+    def verdicts(self) -> dict[int, bool]:
+        return dict.fromkeys(self.relevant, True) | dict.fromkeys(self.irrelevant, False)
 
 
 @dataclass(frozen=True)
 class Result:
+    """`outside` says that nothing found is really like the query, and then there is no `vote`.
+
+    `frames` are those of the query that were searched with, and `place` is its box.
+    """
+
     query: Item
     hits: list[Hit]
+    frames: list[int]
+    vote: Vote | None = None
+    outside: bool = False
+    place: Place | None = None
+    feedback: Session | None = None
 
 
 @dataclass(frozen=True)

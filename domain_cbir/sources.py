@@ -65,6 +65,12 @@ class Source:
         except (OSError, KeyError, *_BAD_ZIP):
             return False
 
+    def is_as_stamped(self) -> bool:
+        """Whether it is there, and shows no sign of change."""
+        if self.member is not None or not self.exists():
+            return self.exists() and self.stamp == _member_stamp(self._entry())
+        return self.stamp == _stamp(os.stat(self.file))
+
     def _entry(self) -> zipfile.ZipInfo:
         return _archive(self.file).getinfo(self.member or "")
 
@@ -200,7 +206,7 @@ def _members(source: Source) -> list[Source]:
     if _MEMBERS_OF_DOCUMENTS & archive.NameToInfo.keys():
         return [source]  # a spreadsheet or a program, which is a zip only underneath
     members = [
-        Source(source.file, name, f"{entry.file_size}:{entry.CRC}")
+        Source(source.file, name, _member_stamp(entry))
         for name, entry in sorted(archive.NameToInfo.items())
         if not name.endswith(("/", "\\")) and not any(map(_is_clutter, _SLASH.split(name)))
     ]
@@ -236,6 +242,10 @@ def _open_archive(file: str, stamp: str) -> zipfile.ZipFile:
 def _stamp(status: os.stat_result) -> str:
     # The change time catches an edit or a swap that keeps the size and restores the modification time.
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def _member_stamp(entry: zipfile.ZipInfo) -> str:
+    return f"{entry.file_size}:{entry.CRC}"
 
 
 def _is_clutter(name: str) -> bool:

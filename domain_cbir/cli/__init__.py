@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from domain_cbir.cli import browse, demo, evaluate, history, index, query, tune
+from domain_cbir.cli import browse, demo, evaluate, feedback, history, index, query, tune
 from domain_cbir.cli.terminal import note
 from domain_cbir.errors import CbirError
 
@@ -25,6 +25,7 @@ for command in (
     browse.items,
     browse.info,
     query.query,
+    feedback.sessions,
     evaluate.evaluate,
     tune.tune,
     tune.sweep,

@@ -7,9 +7,9 @@ import typer
 
 from domain_cbir.cli import terminal
 from domain_cbir.cli.history import show_run
+from domain_cbir.cli.hits import show_results
 from domain_cbir.cli.index import show_indexed
 from domain_cbir.cli.options import Json, Seed
-from domain_cbir.cli.query import show_results
 from domain_cbir.cli.terminal import say, short
 
 

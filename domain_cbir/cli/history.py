@@ -144,6 +144,8 @@ def _show_scores(run: Run) -> None:
         for name, one in run.contenders.items()
     ]
     terminal.print_table(headers, rows, right=headers[1:])
+    if run.options.get("apart"):
+        say("Each query was ranked among the items held out with it, so P@10 is lower than in a search.")
     if run.method in run.rivals:
         say("For `tuned`, each half of the groups chose the other's method, so the choice flatters nothing.")
     say(f"{run.queries:,} queries among {run.items:,} labelled items, in {counted(run.folds, 'fold')}.")

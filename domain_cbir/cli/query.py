@@ -1,29 +1,29 @@
 """`query`: the search."""
 
+import re
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from datetime import datetime
+from typing import Annotated, Any
 
 import typer
 
 from domain_cbir.cli import terminal
+from domain_cbir.cli.feedback import refine
+from domain_cbir.cli.hits import show_results
 from domain_cbir.cli.options import (
     Conditions,
     Db,
     Html,
     Json,
     ProfileName,
+    Seed,
     Verbose,
     open_collection,
     parsed_where,
     save_page,
 )
-from domain_cbir.cli.terminal import place_of, say
 from domain_cbir.report.spreadsheet import write_hits
-from domain_cbir.results import Hit, Result
-
-if TYPE_CHECKING:
-    from domain_cbir.domains.base import Domain
+from domain_cbir.results import Results
 
 
 def query(
@@ -37,6 +37,24 @@ def query(
         str | None, typer.Option(metavar="NAME", help="The query's patient or bale, if its files do not say.")
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Never shortlist, however many slices.")] = False,
+    slices: Annotated[
+        str | None, typer.Option(metavar="FIRST-LAST", help="Search with these slices, or this one, from 1.")
+    ] = None,
+    box: Annotated[
+        str | None, typer.Option(metavar="X,Y,WIDTH,HEIGHT", help="Find this region of one slice, in pixels.")
+    ] = None,
+    relevant: Annotated[list[int] | None, typer.Option(metavar="ID", help="A good hit. It repeats.")] = None,
+    irrelevant: Annotated[list[int] | None, typer.Option(metavar="ID", help="A bad hit. It repeats.")] = None,
+    learner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="auto, fish, fish_plain, cuckoo, pso, ga or gsa.")
+    ] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep judgements under this name.")
+    ] = None,
+    interactive: Annotated[
+        bool, typer.Option("--interactive", "-i", help="Judge hits round by round.")
+    ] = False,
+    seed: Seed = 0,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV, one row a hit.")] = False,
     html: Html = None,
     verbose: Verbose = False,
@@ -46,22 +64,42 @@ def query(
 
     Example: `domain-cbir query scans.db new_case/ -k 5 --where modality=CT --html similar.html`
     """
-    if csv and json:
-        raise typer.BadParameter("choose one of --csv and --json.", param_hint="--csv")
-    conditions = parsed_where(where)
+    if csv + json + interactive > 1:
+        raise typer.BadParameter("choose one of --csv, --json and --interactive.", param_hint="--csv")
+    conditions, region = parsed_where(where), _numbers(box, "--box", "120,80,64,48", (4,))
+    ends = _numbers(slices, "--slices", "10-20", (1, 2))
     collection = open_collection(db)
-    with terminal.progress_bar() as progress:
-        results = collection.search(
-            paths,
-            k,
-            profile=profile,
-            where=conditions,
-            same_group=same_group,
-            group=group,
-            exact=exact,
-            progress=progress,
-        )
+    session = session or (f"{datetime.now():%Y-%m-%d-%H%M%S}" if interactive else None)
+
+    def search(**judgements: Any) -> Results:
+        with terminal.progress_bar() as progress:
+            return collection.search(
+                paths,
+                k,
+                profile=profile,
+                where=conditions,
+                same_group=same_group,
+                group=group,
+                exact=exact,
+                slices=(ends[0], ends[-1]) if ends else None,
+                box=(region[0], region[1], region[2], region[3]) if region else None,
+                learner=learner,
+                session=session,
+                seed=seed,
+                progress=progress,
+                **judgements,
+            )
+
+    results = search(relevant=relevant or (), irrelevant=irrelevant or ())
     terminal.note_skipped(results.skipped, every=verbose)
+    if interactive and session:
+        results = refine(
+            results,
+            search,
+            lambda: collection.undo(session),
+            lambda found: show_results(found, collection.domain),
+        )
+        terminal.note(f"To carry on later: --session {session}")
     if html:
         from domain_cbir.report.query_page import query_page
 
@@ -70,42 +108,15 @@ def query(
         terminal.print_json(results)
     elif csv:
         write_hits(results, sys.stdout)
-    else:
+    elif not interactive:
         show_results(results, collection.domain)
 
 
-def show_results(results: Sequence[Result], domain: "Domain") -> None:
-    headers = "rank", "distance", "id", "label", "what", "best match", "files"
-    for number, result in enumerate(results):
-        asked = result.query
-        facts = [
-            domain.caption(asked.meta),
-            f"{asked.frames} slices" if asked.frames > 1 else "",
-            f"indexed as item {asked.id}" if asked.id else "",
-            asked.label,
-        ]
-        if number:
-            say()
-        say(place_of(asked) + (f" ({', '.join(filter(None, facts))})" if any(facts) else ""), style="bold")
-        rows = [
-            (
-                hit.rank,
-                f"{hit.distance:.3f}",
-                hit.id,
-                hit.label,
-                domain.caption(hit.meta),
-                _best(hit),
-                place_of(hit),
-            )
-            for hit in result.hits
-        ]
-        if rows:
-            terminal.print_table(headers, rows, right=headers[:3])
-        else:
-            say("No other item is left. Try --same-group, or fewer --where conditions.")
-
-
-def _best(hit: Hit) -> str:
-    best = min(hit.matches, key=lambda match: match.distance)
-    ours = f"{best.query_frame + 1} to " if len(hit.matches) > 1 else ""
-    return f"slice {ours}{best.frame + 1} of {hit.frames}" if ours or hit.frames > 1 else ""
+def _numbers(text: str | None, option: str, example: str, counts: tuple[int, ...]) -> list[int]:
+    if text is None:
+        return []
+    pattern = r"-?\d{1,9}" if "," in example else r"\d{1,9}"
+    numbers = re.findall(pattern, text)
+    if len(numbers) not in counts or re.sub(pattern, "", text).strip(" ,;:-x"):
+        raise typer.BadParameter(f"write whole numbers, such as {example}.", param_hint=option)
+    return list(map(int, numbers))

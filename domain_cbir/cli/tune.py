@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 INTERRUPTED = 130  # what a shell gives for Ctrl-C
 _OPTIMIZERS = "gsa, pso, pso_ring, ga, cuckoo, fish, fish_plain or random"
 
-Method = Annotated[str, typer.Option(metavar="NAME", help="auto, weights, select, blocks or extraction.")]
+Method = Annotated[
+    str, typer.Option(metavar="NAME", help="auto, weights, select, blocks, extraction, projection or graph.")
+]
 Start = Annotated[
     str | None, typer.Option("--profile", metavar="NAME", help="Start from this profile, not the active one.")
 ]
-Budget = Annotated[int | None, typer.Option(help="Evaluations in each search: 2000, or 1000 for extraction.")]
+Budget = Annotated[int | None, typer.Option(help="Evaluations in each search; each method has its default.")]
 Fitness = Annotated[
     str | None,
     typer.Option(
@@ -51,6 +53,9 @@ def tune(
     from_sweep: Annotated[
         int | None, typer.Option(metavar="RUN", help="Take that sweep's best settings.")
     ] = None,
+    from_feedback: Annotated[
+        bool, typer.Option("--from-feedback", help="Learn from the sessions' judgements, not from labels.")
+    ] = False,
     budget: Budget = None,
     fitness: Fitness = None,
     k: Top = None,
@@ -83,6 +88,7 @@ def tune(
             name=name,
             activate=activate,
             from_sweep=from_sweep,
+            from_feedback=from_feedback,
             progress=progress,
             preset=preset,
             settings={key.strip(): values[-1] for key, values in changes.items()},

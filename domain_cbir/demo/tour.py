@@ -15,7 +15,7 @@ from domain_cbir.report.runs_page import runs_page
 from domain_cbir.results import IndexReport, Progress, Results
 from domain_cbir.runs import Run
 
-HITS, BUDGET = 5, 500
+HITS, BUDGET = 5, 200
 _WRITERS = {"medical": write_scans, "cotton": write_cotton}
 _MARK = "SYNTHETIC.txt"
 _NOTICE = "Synthetic data, made by the demo. It says nothing about real scans or cotton."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-RESAMPLES = 2000
+RESAMPLES, FLIPS = 2000, 5000
 
 
 def resampled_means(scores: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray | None:
@@ -35,5 +35,5 @@ def intervals(scores: np.ndarray, groups: np.ndarray, seed: int) -> list[tuple[f
 def chance_of_gain(gains: np.ndarray, groups: np.ndarray, seed: int) -> float:
     """How often the queries' mean gain would be as large if each group's were as likely a loss."""
     totals = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
-    signs = np.random.default_rng(seed).integers(2, size=(RESAMPLES, len(totals)), dtype=np.int8) * 2 - 1
-    return (1 + np.count_nonzero(signs @ totals >= totals.sum() - 1e-12)) / (1 + RESAMPLES)
+    signs = np.random.default_rng(seed).integers(2, size=(FLIPS, len(totals)), dtype=np.int8) * 2 - 1
+    return (1 + int((signs @ totals >= totals.sum() - 1e-12).sum())) / (1 + FLIPS)

@@ -32,7 +32,7 @@ def scorable(items: Labelled) -> np.ndarray:
 
 def ranked(ranker: Ranker, items: Labelled, query: int) -> np.ndarray:
     """Rank by rank, whether the items of other groups have the label of the one at place `query`."""
-    others = items.groups != items.groups[query]
+    (others,) = items.candidates(np.array([query]))
     distances = ranker.distances(ranker.frames_of(items.numbers[query]), items.numbers[others])
     return (items.labels[others] == items.labels[query])[np.argsort(distances, kind="stable")]
 

@@ -61,6 +61,15 @@ class Ranker:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def plain(self) -> "Ranker":
+        """The ranker by the features alone, without anything that was learned on top of them."""
+        return self
+
+    def prepared(self, query: Vectors) -> Vectors:
+        """The query as this ranker compares it. Preparing it once saves each call from doing so."""
+        return query
+
     def frames_of(self, item: int) -> Vectors:
         return {
             key: matrix[self.starts[item] : self.starts[item + 1]] for key, matrix in self.vectors.items()
@@ -77,8 +86,7 @@ class Ranker:
         candidates = len(self) if among is None else len(among)
         large = count * candidates * len(self._every_row) > EXHAUSTIVE_PAIRS * len(self)
         if large and not exact and count > 2 * PROBES and candidates > 2 * keep:
-            probes = {key: frames[evenly_spaced(count, PROBES)] for key, frames in query.items()}
-            among = np.sort(self.nearest(probes, keep, among=among, exact=True)[0])
+            among = np.sort(self.nearest(thinned(query, PROBES), keep, among=among, exact=True)[0])
         distances = self.distances(query, among)
         best = _smallest(distances, k)
         return best if among is None else among[best], distances[best]
@@ -88,18 +96,25 @@ class Ranker:
         count = self._checked_count(query)
         among = None if among is None else self._checked_items(among)
         if len(self) == len(self._every_row) and count == 1:
-            return self._frame_distances(query, self._every_row if among is None else among)[:, 0]
+            return self.frame_distances(query, self._every_row if among is None else among)[:, 0]
         items = np.arange(len(self)) if among is None else among
         lengths = self.starts[items + 1] - self.starts[items]
         batch_of_item = np.cumsum(lengths) * count // _PAIRS_AT_ONCE
         batches = np.split(items, np.flatnonzero(np.diff(batch_of_item)) + 1)
         return np.concatenate([self._item_distances(query, batch) for batch in batches])
 
+    def distances_from_each(self, queries: Sequence[Vectors], among: np.ndarray) -> np.ndarray:
+        """(queries, items), for prepared queries. Single frames share one pass over the items."""
+        if len(self) < len(self._every_row) or any(self._checked_count(query) > 1 for query in queries):
+            return np.array([self.distances(query, among) for query in queries])
+        together = {key: np.concatenate([query[key] for query in queries]) for key in self.vectors}
+        return self.frame_distances(together, self._checked_items(among)).T
+
     def explain(self, query: Vectors, item: int) -> Explanation:
         self._checked_count(query)
         self._checked_items(np.array([item]))
         rows = self._every_row[self.starts[item] : self.starts[item + 1]]
-        pairs = self._frame_distances(query, rows)
+        pairs = self.frame_distances(query, rows)
         best = pairs.argmin(axis=0)
         by_feature, by_block = {}, {}
         for term, measure in self._measures:
@@ -118,7 +133,7 @@ class Ranker:
             return np.tile(rows, (self._checked_count(query), 1))
         owners = np.repeat(np.arange(len(items)), np.diff(runs))
         return np.array(
-            [rows[np.lexsort((one, owners))[runs[:-1]]] for one in self._frame_distances(query, rows).T]
+            [rows[np.lexsort((one, owners))[runs[:-1]]] for one in self.frame_distances(query, rows).T]
         )
 
     def _rows_of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,11 +144,11 @@ class Ranker:
 
     def _item_distances(self, query: Vectors, items: np.ndarray) -> np.ndarray:
         rows, runs = self._rows_of(items)
-        pairs = self._frame_distances(query, rows)
+        pairs = self.frame_distances(query, rows)
         with ONE_SCAN_AT_A_TIME:
             return kernels.mean_of_best(pairs, runs)
 
-    def _frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
+    def frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
         out = np.zeros((len(rows), len(query[self.profile.terms[0].key])), np.float32)
         for term, measure in self._measures:
             measure.add_to(out, self.vectors[term.key], rows, query[term.key])
@@ -161,6 +176,11 @@ class Ranker:
         if items.size and not (whole and items.min() >= 0 and items.max() < len(self)):
             raise CbirError(f"Items must be named by whole numbers from 0 to {len(self) - 1}.")
         return items.astype(np.intp, copy=False)
+
+
+def thinned(query: Vectors, most: int) -> Vectors:
+    """Up to `most` of its frames, evenly spaced."""
+    return {key: frames[evenly_spaced(len(frames), most)] for key, frames in query.items()}
 
 
 def _checked_starts(starts: np.ndarray, count: int) -> np.ndarray:

@@ -31,6 +31,7 @@ class _Card:
     name: str
     figures: list[_Figure]
     heat_maps: dict[str, str]
+    outline: tuple[float, ...] | None
 
 
 def query_page(collection: Collection, results: Sequence[Result], *, notice: str = "") -> str:
@@ -64,11 +65,11 @@ def query_page(collection: Collection, results: Sequence[Result], *, notice: str
 
 def _frames_shown(result: Result, item: Item) -> list[tuple[int, float | None]]:
     """Some of the query's frames, evenly spaced; or a hit's match for each, with its distance."""
-    count = min(result.query.frames, SLICES_SHOWN)
-    frames = [(2 * place + 1) * result.query.frames // (2 * count) for place in range(count)]
+    count = min(len(result.frames), SLICES_SHOWN)
+    places = [(2 * place + 1) * len(result.frames) // (2 * count) for place in range(count)]
     if isinstance(item, Hit):
-        return [(item.matches[frame].frame, item.matches[frame].distance) for frame in frames]
-    return [(frame, None) for frame in frames]
+        return [(item.matches[place].frame, item.matches[place].distance) for place in places]
+    return [(result.frames[place], None) for place in places]
 
 
 def _section(result: Result, views: dict[Origin, dict[str, str] | str], private: bool) -> dict[str, object]:
@@ -86,9 +87,12 @@ def _section(result: Result, views: dict[Origin, dict[str, str] | str], private:
             )
         blocks = item.blocks if isinstance(item, Hit) else {}
         heat_maps = {name: pictures.heat_map(one, hottest) for name, one in blocks.items()}
-        return _Card(item, "" if private else os.path.basename(item.paths[0]), figures, heat_maps)
+        name = "" if private else os.path.basename(item.paths[0])
+        place = item.place if isinstance(item, Hit) else result.place
+        return _Card(item, name, figures, heat_maps, place.outline if place else None)
 
     return {
+        "result": result,
         "query": card(result.query),
         "hits": [card(hit) for hit in result.hits],
         "features": list(result.hits[0].contributions) if result.hits else [],

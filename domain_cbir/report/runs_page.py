@@ -65,7 +65,7 @@ def _convergence(run: Run) -> dict[str, Line]:
     """Each contender's mean over the folds."""
     by_contender = defaultdict(list)
     for line in run.history:
-        if line.evaluations:
+        if len(line.evaluations) > 1:
             by_contender[line.contender].append(line)
     means: dict[str, Line] = {}
     for name, lines in by_contender.items():

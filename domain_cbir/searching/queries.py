@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from domain_cbir.domains.base import Domain, LabelKey
-from domain_cbir.errors import UnusableFile
+from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.features.profile import Profile
 from domain_cbir.indexing.reading import Reader
-from domain_cbir.indexing.stacking import Stack, stack_family
+from domain_cbir.indexing.stacking import Stack, key_of, stack_family
 from domain_cbir.indexing.survey import nothing_usable, recognised
 from domain_cbir.labels.ids_in_names import in_file_name, in_folder_name
 from domain_cbir.labels.names import bare
@@ -26,12 +26,26 @@ MOST_IN_THIS_PROCESS = 64  # starting workers takes as long as decoding about th
 
 @dataclass(frozen=True)
 class Query:
-    """`own` are the indexed items that it is, or is part of. `kin` are those of its group."""
+    """`own` are the indexed items that it is, or is part of. `kin` are those of its group.
+
+    `key` names its frames. `frames` are those of them that `vectors` holds.
+    """
 
     item: Item
     vectors: Vectors
     own: list[int]
     kin: list[int]
+    key: str
+    frames: range
+
+    def cut_to(self, first: int, last: int) -> "Query":
+        """With only these slices, counted from 1."""
+        if not 1 <= first <= last <= self.item.frames:
+            raise CbirError(
+                f"The query has no slices {first} to {last}. Choose from 1 to {self.item.frames}."
+            )
+        vectors = {key: matrix[first - 1 : last] for key, matrix in self.vectors.items()}
+        return replace(self, vectors=vectors, frames=range(first - 1, last))
 
 
 def read_queries(
@@ -123,7 +137,7 @@ def _query(
         kin += ids_where(store, domain, {"group": group}) or []
     elif not own:
         kin += store.items.grouped_with(_namesakes(store, columns, item.paths[0]), None)
-    return Query(item, vectors, own, kin)
+    return Query(item, vectors, own, kin, key_of(stack), range(len(stack)))
 
 
 def _columns_in_names(store: Store, domain: Domain) -> dict[str, LabelKey]:

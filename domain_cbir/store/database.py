@@ -16,6 +16,7 @@ from domain_cbir.store.files import Files
 from domain_cbir.store.items import Items
 from domain_cbir.store.profiles import Profiles
 from domain_cbir.store.runs import Runs
+from domain_cbir.store.sessions import Sessions
 from domain_cbir.store.settings import Settings
 from domain_cbir.store.vectors import Vectors
 
@@ -29,6 +30,7 @@ class Store:
         self.path, self._db = path, db
         self.settings, self.files, self.vectors = Settings(db), Files(db), Vectors(db)
         self.items, self.profiles, self.runs = Items(db), Profiles(db), Runs(db)
+        self.sessions = Sessions(db)
 
     @property
     def format(self) -> int:

@@ -69,6 +69,15 @@ class Items:
         """Each item's id, with the label and group that it has been given."""
         return self._db.execute("SELECT id, label, given_group FROM items").fetchall()
 
+    def groups_of(self, ids: Iterable[int]) -> dict[int, str | None]:
+        return dict(
+            self._db.execute(f'SELECT id, "group" FROM items WHERE id IN {_LISTED}', [json.dumps(list(ids))])
+        )
+
+    def labels_of(self, ids: Iterable[int]) -> dict[int, str]:
+        sql = f"SELECT id, label FROM items WHERE id IN {_LISTED} AND label IS NOT NULL"
+        return dict(self._db.execute(sql, [json.dumps(list(ids))]))
+
     def found_groups(self) -> dict[int, str]:
         return dict(self._db.execute("SELECT id, found_group FROM items WHERE found_group IS NOT NULL"))
 

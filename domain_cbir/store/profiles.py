@@ -74,5 +74,7 @@ def definition_of(profile: Profile) -> str:
     return json.dumps(profile.as_data())
 
 
-def from_definition(definition: str) -> Profile:
-    return Profile.from_data(json.loads(definition))
+def from_definition(definition: str | bytes) -> Profile:
+    from domain_cbir.ranking.definitions import profile_from  # loads Numba
+
+    return profile_from(json.loads(definition))

@@ -8,7 +8,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -18,10 +18,12 @@ import numpy as np
 
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile, Term
+from domain_cbir.ranking.layers import Anchors, LayeredProfile, LayeredRanker, features_of
 from domain_cbir.ranking.measure import Measure
 from domain_cbir.ranking.ranker import Ranker
 from domain_cbir.sources import digest_of
 from domain_cbir.store.database import Store, side_folder
+from domain_cbir.store.profiles import definition_of
 
 _LAYOUT = 1  # raise it when a file of the same name would hold other values
 _Writer = Callable[[IO[bytes]], None]
@@ -38,6 +40,9 @@ class Scan:
     def numbers(self, ids: Iterable[int]) -> np.ndarray:
         """The ranker's number for each of these ids."""
         return self._number_of_id[np.fromiter(ids, np.int64)]
+
+    def has(self, item: int) -> bool:
+        return 0 < item < len(self._number_of_id) and self.ids[self._number_of_id[item]] == item
 
     @cached_property
     def _number_of_id(self) -> np.ndarray:
@@ -66,7 +71,20 @@ class ScanCache:
         starts = np.concatenate([[0], np.cumsum(lengths)])
         vectors = {key: self._matrix(term, int(starts[-1])) for key, term in profile.extractors.items()}
         measures = [self._measure(term, vectors[term.key]) for term in profile.terms]
-        return Scan(self._revision, ids, Ranker(profile, vectors, starts, measures))
+        ranker = Ranker(features_of(profile), vectors, starts, measures)
+        if isinstance(profile, LayeredProfile):
+            whose = definition_of(replace(profile, share=1))
+            ranker = LayeredRanker(
+                profile,
+                ranker,
+                Anchors.of(ranker),
+                lambda name, build: self.remember(f"{name} {whose}", build),
+            )
+        return Scan(self._revision, ids, ranker)
+
+    def remember(self, name: str, build: Callable[[], np.ndarray]) -> np.ndarray:
+        """An array that holds until the items change. `name` must say all else that it depends on."""
+        return self._array(name, lambda file: np.save(file, build()))
 
     def _matrix(self, term: Term, frames: int) -> np.ndarray:
         def write(file: IO[bytes]) -> None:

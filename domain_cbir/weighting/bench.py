@@ -1,6 +1,6 @@
 """Some labelled items with their vectors in memory, on which any profile can be tried."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.features.profile import Profile
 from domain_cbir.indexing.reading import Extractor
 from domain_cbir.indexing.rereading import reread
+from domain_cbir.ranking.layers import Anchors, LayeredProfile, LayeredRanker, anchor_rows, features_of
 from domain_cbir.ranking.measure import Measure, evenly_spaced
 from domain_cbir.ranking.ranker import Ranker
 from domain_cbir.results import Origin, Progress
@@ -27,7 +28,9 @@ class Bench:
     starts: np.ndarray
     origins: list[Origin]
     vectors: dict[str, np.ndarray]
+    anchors: dict[str, np.ndarray]  # vectors of frames from the whole collection, labelled or not
     measures: dict[tuple[str, str], Measure] = field(default_factory=dict)  # by key and distance
+    _remembered: dict[tuple[str, Profile], np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, store: Store, domain: Domain, scan: Scan, items: Labelled, most_frames: int) -> "Bench":
@@ -45,6 +48,7 @@ class Bench:
             starts,
             [origin for item in ids for origin in frames[item]],
             {key: matrix[rows] for key, matrix in ranker.vectors.items()},
+            {key: matrix[anchor_rows(ranker.vectors)] for key, matrix in ranker.vectors.items()},
             {
                 (term.key, term.distance): measure
                 for term, measure in zip(ranker.profile.terms, ranker.measures, strict=True)
@@ -60,6 +64,7 @@ class Bench:
             starts,
             [self.origins[row] for row in rows],
             {key: matrix[rows] for key, matrix in self.vectors.items()},
+            self.anchors,
             dict(self.measures),
         )
 
@@ -85,7 +90,21 @@ class Bench:
             if (term.key, term.distance) not in self.measures:
                 self.measures[term.key, term.distance] = Measure.fit(term, self.vectors[term.key])
         measures = [self.measures[term.key, term.distance] for term in profile.terms]
-        return Ranker(profile, {key: self.vectors[key] for key in profile.extractors}, self.starts, measures)
+        features = features_of(profile)
+        plain = Ranker(
+            features, {key: self.vectors[key] for key in profile.extractors}, self.starts, measures
+        )
+        if not isinstance(profile, LayeredProfile):
+            return plain
+
+        def remember(name: str, build: Callable[[], np.ndarray]) -> np.ndarray:
+            if (key := (name, replace(profile, share=1))) not in self._remembered:
+                self._remembered[key] = build()
+            return self._remembered[key]
+
+        source = self.anchors if profile.extractors.keys() <= self.anchors.keys() else self.vectors
+        anchors = Ranker(features, {key: source[key] for key in profile.extractors}, None, measures)
+        return LayeredRanker(profile, plain, Anchors.of(anchors), remember)
 
 
 def _thinned(starts: np.ndarray, items: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

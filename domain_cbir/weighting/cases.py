@@ -36,7 +36,7 @@ class Cases:
         most_queries = min(most_queries, pairs // max(len(items), 1))
         queries = sampled(np.flatnonzero(items.relevant_counts()), most_queries, seed)
         kind = np.where(items.labels[queries, None] == items.labels, 0, 1)
-        kind[items.groups[queries, None] == items.groups] = 2
+        kind[~items.candidates(queries)] = 2
         return cls(items, queries, np.argsort(kind, stable=True), (kind == 0).sum(1), (kind < 2).sum(1))
 
     def empty_parts(self, count: int) -> np.ndarray:

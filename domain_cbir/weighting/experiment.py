@@ -1,7 +1,8 @@
 """The labelled items of a tuning, in folds, and the scoring of profiles on what they have not seen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from domain_cbir.errors import CbirError
 from domain_cbir.evaluation import leave_out, metrics, splits
 from domain_cbir.evaluation.intervals import intervals
 from domain_cbir.evaluation.labelled import Labelled
-from domain_cbir.evaluation.splits import TRAINED
+from domain_cbir.evaluation.splits import TRAINED, UNSEEN
 from domain_cbir.features.profile import Profile
+from domain_cbir.ranking.layers import features_of, is_supervised
 from domain_cbir.results import Progress
 from domain_cbir.runs import HeldOut
 from domain_cbir.store.database import Store
@@ -21,11 +23,14 @@ from domain_cbir.weighting import profiles
 from domain_cbir.weighting.bench import Bench
 from domain_cbir.weighting.fitness import Fitness
 from domain_cbir.weighting.honest_evaluation import Rows, labelled
+from domain_cbir.weighting.methods import METHODS
 from domain_cbir.weighting.provenance import Provenance
 from domain_cbir.weighting.recipe import Recipe
 
 MOST_ITEMS, MOST_FRAMES, MOST_BYTES = 5000, 16, 128 << 20
 MOST_QUERIES = 1500
+# `auto` tries a projection if this share of the queries, and this many, have a relevant item in their fold.
+_ENOUGH, _FEWEST = 0.7, 30
 MAP, PRECISION_AT_10, F1, FITNESS, CURVE = 0, 1, 2, 3, slice(4, None)  # the columns of a table of scores
 
 
@@ -40,6 +45,7 @@ class Experiment:
     queries: np.ndarray
     baseline: list[Profile]  # for each query, the active profile as it was before it saw that query
     baseline_name: str
+    apart: bool = False
 
     @classmethod
     def of(
@@ -62,7 +68,9 @@ class Experiment:
             current = Provenance.of(store, profiles.saved(store, DEFAULT))
         start = Provenance.of(store, profiles.find(store, start_name)) if start_name else current
         # Tuning on from a tuned profile keeps its folds, so that each starts from what has not seen it.
-        known = np.where(current.folds(rows) == TRAINED, TRAINED, start.folds(rows))
+        known = np.where(
+            current.folds(rows) == TRAINED, TRAINED, (start if start.seen else current).folds(rows)
+        )
         if sweep:
             known[Provenance.of(store, Named("", start.named.profile, sweep)).folds(rows) == TRAINED] = (
                 TRAINED
@@ -74,9 +82,42 @@ class Experiment:
                 "No labelled item is left to score on, as earlier runs have learned from them all. "
                 "Label more items, or start afresh with --profile default."
             )
-        baseline = [current.without(fold) for fold in current.folds(rows)[queries]]
+        unseen_by = np.where(
+            current.folds(rows) == UNSEEN,
+            folds if is_supervised(current.named.profile) else UNSEEN,
+            current.folds(rows),
+        )
+        baseline = [current.without(fold) for fold in unseen_by[queries]]
         bench.provide({start.named.profile, *start.stand_ins.values(), *baseline}, progress)
-        return cls(bench, recipe, start, folds, queries, baseline, current.named.name)
+        experiment = cls(bench, recipe, start, folds, queries, baseline, current.named.name)
+        supervised = recipe.method in METHODS and METHODS[recipe.method].supervised
+        if not (supervised or any(map(is_supervised, baseline))):
+            apart = experiment.within_folds()
+            return (
+                apart
+                if recipe.method == "auto"
+                and not once
+                and len(apart.queries) >= max(_ENOUGH * len(queries), _FEWEST)
+                else experiment
+            )
+        if not len((apart := experiment.within_folds()).queries):
+            raise CbirError(
+                "A projection is scored on held-out items alone, and no two of those share a label. "
+                f"Label at least {splits.FOLDS + 1} groups alike."
+            )
+        return apart
+
+    def within_folds(self) -> "Experiment":
+        """The experiment in which a query is ranked only against the items that are held out with it."""
+        pooled = replace(self.bench.items, pools=self.folds)
+        kept = pooled.relevant_counts()[self.queries] > 0
+        return replace(
+            self, queries=self.queries[kept], baseline=list(compress(self.baseline, kept)), apart=True
+        )
+
+    def start_without(self, fold: int) -> Profile:
+        """The features to tune on from. A layer on top of them is learned anew, or not at all."""
+        return features_of(self.start.without(fold))
 
     @property
     def held_out(self) -> list[int]:
@@ -85,6 +126,12 @@ class Experiment:
     @property
     def groups(self) -> np.ndarray:
         return self.bench.items.groups[self.queries]
+
+    @property
+    def halves(self) -> np.ndarray:
+        """A mask over the queries that parts no group and, where there are several folds, no fold."""
+        units = self.folds[self.queries] if len(self.held_out) > 1 else self.groups
+        return np.unique(units, return_inverse=True)[1] % 2 == 0
 
     def train(self, fold: int) -> Labelled:
         return self.bench.items.at(self.folds != fold)
@@ -104,12 +151,11 @@ class Experiment:
         distinct = {id(profile): profile for one in lists.values() for profile in one}
         self.bench.provide(distinct.values(), progress)
         rankers = {key: self.bench.ranker(profile) for key, profile in distinct.items()}
+        items = replace(self.bench.items, pools=self.folds) if self.apart else self.bench.items
         rows: dict[str, list[list[float]]] = {name: [] for name in lists}
         for done, query in enumerate(self.queries):
             for name, one in lists.items():
-                rows[name].append(
-                    self._row(leave_out.ranked(rankers[id(one[done])], self.bench.items, query))
-                )
+                rows[name].append(self._row(leave_out.ranked(rankers[id(one[done])], items, query)))
             progress("Scoring held-out items", done + 1, len(self.queries))
         return {name: np.array(table) for name, table in rows.items()}
 

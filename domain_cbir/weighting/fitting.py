@@ -1,12 +1,15 @@
 """`fit`: one search on all the items given, for programs that hold out their own."""
 
 from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
+from domain_cbir.ranking.layers import features_of
 from domain_cbir.results import Progress
 from domain_cbir.runs import Fit
 from domain_cbir.store.database import Store
 from domain_cbir.weighting import profiles
 from domain_cbir.weighting.experiment import bench_of
 from domain_cbir.weighting.methods import methods_for
+from domain_cbir.weighting.methods.layers import Diffusion, Project
 from domain_cbir.weighting.recipe import Recipe
 from domain_cbir.weighting.search import Search, seed_for
 
@@ -20,8 +23,10 @@ def fit(
     rivals: bool,
     progress: Progress,
 ) -> Fit:
-    start = profiles.find(store, start_name).profile
+    start = features_of(profiles.find(store, start_name).profile)
     method = next(iter(methods_for(recipe, start).values()))
+    if method in (Project, Diffusion):
+        raise CbirError(f"What {recipe.method} learns cannot be written as a list of features. Use `tune`.")
     bench, _ = bench_of(store, domain, ids, recipe.seed)
     bench.provide([start], progress)
     budget = recipe.budget or method.budget

@@ -9,6 +9,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.evaluation import leave_out
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.evaluation.splits import TRAINED, UNSEEN
+from domain_cbir.ranking.layers import is_supervised
 from domain_cbir.results import Evaluation, Progress
 from domain_cbir.store.database import Store
 from domain_cbir.store.profiles import Named
@@ -40,7 +41,10 @@ def evaluate(
     scan = cache.scan(store.profiles.default())
     rows, items = labelled(store, scan, ids)
     folds = provenance.folds(rows)
-    places = [place for place in leave_out.scorable(items).tolist() if folds[place] != TRAINED]
+    leave_out.scorable(items)
+    if is_supervised(named.profile):  # what it learned from is no fair candidate either
+        items = replace(items, pools=folds)
+    places = np.flatnonzero((items.relevant_counts() > 0) & (folds != TRAINED)).tolist()
     if not places:
         raise CbirError(
             f"The profile {named.name} was tuned on all of these items, so they cannot score it. "

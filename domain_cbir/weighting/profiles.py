@@ -15,7 +15,7 @@ from domain_cbir.features.profile import Profile
 from domain_cbir.results import BlockMap, Progress
 from domain_cbir.runs import ProfileInfo
 from domain_cbir.store.database import Store
-from domain_cbir.store.profiles import Named
+from domain_cbir.store.profiles import Named, from_definition
 
 MAX_FILE_BYTES = 64 << 20
 
@@ -72,8 +72,8 @@ def import_file(store: Store, domain: Domain, path: Path, name: str | None) -> N
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise CbirError(f"It is over the limit of {MAX_FILE_BYTES >> 20} MiB. Check the path.")
-        data = json.loads(path.read_bytes())
-        profile = Profile.from_data(data)
+        data = json.loads(text := path.read_bytes())
+        profile = from_definition(text)
     except OSError as error:
         raise CbirError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     except (ValueError, RecursionError) as error:
@@ -97,6 +97,7 @@ def activate(store: Store, domain: Domain, name: str | None, progress: Progress)
     """
     from domain_cbir.indexing.backfill import add_features
     from domain_cbir.indexing.lock import one_run_at_a_time
+    from domain_cbir.store.scan_cache import ScanCache
 
     with one_run_at_a_time(store, progress):
         earlier = store.profiles.activations()[:-1]
@@ -104,6 +105,9 @@ def activate(store: Store, domain: Domain, name: str | None, progress: Progress)
             raise CbirError("No profile has been activated, so there is none to roll back. `tune` makes one.")
         named = saved(store, earlier[-1] if name is None else name)
         add_features(store, domain, named.profile, None, progress)
+        with store.reading():
+            if store.items.counts()["items"]:
+                ScanCache(store).scan(named.profile)  # proves that it works, and spares the next query a wait
         with store.writing():
             store.profiles.roll_back() if name is None else store.profiles.activate(named.name)
             store.vectors.keep_only(store.profiles.kept_features())

@@ -47,7 +47,12 @@ def begin(kind: str, experiment: Experiment, **options: Any) -> Run:
         seed=recipe.seed,
         settings=recipe.optimizer_settings,
         options=recipe.options
-        | {"start": experiment.start.named.name[:200], "baseline": experiment.baseline_name}
+        | {
+            "start": experiment.start.named.name[:200],
+            "baseline": experiment.baseline_name,
+            "apart": experiment.apart,
+        }
+        | {"block_weights": recipe.block_weights and str(recipe.block_weights)}
         | options,
         versions={"python": platform.python_version()} | {name: version(name) for name in packages},
         started=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

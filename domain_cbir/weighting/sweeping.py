@@ -67,7 +67,7 @@ class Sweep:
         experiment, items = self._experiment, self._experiment.bench.items
         run = records.begin("sweep", experiment, budget=self._budget, seeds=self._seeds)
         arrays = experiment.bench.ids, items.labels, items.groups, experiment.folds
-        facts = [self._name, run.optimizer, run.seed, run.options, str(experiment.start.without(self._fold))]
+        facts = [self._name, run.optimizer, run.seed, run.options, str(experiment.start_without(self._fold))]
         signature = digest_of(json.dumps([*facts, *(one.tolist() for one in arrays)]).encode())[:16]
         with store.writing():
             if earlier := store.runs.sweep_with(signature):
@@ -82,7 +82,7 @@ class Sweep:
 
     def _lesson(self, progress: Progress) -> Lesson:
         method, experiment = self._method(self._experiment.bench, self._recipe, progress), self._experiment
-        return method.lesson(experiment.train(self._fold), experiment.start.without(self._fold))
+        return method.lesson(experiment.train(self._fold), experiment.start_without(self._fold))
 
     def _work(self, path: Path, run: int) -> None:
         numba.set_num_threads(1)  # the other cores have workers of their own

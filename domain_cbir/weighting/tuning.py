@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from domain_cbir.errors import CbirError
 from domain_cbir.evaluation.intervals import chance_of_gain
 from domain_cbir.evaluation.labelled import Labelled
+from domain_cbir.evaluation.splits import UNSEEN
 from domain_cbir.features.profile import Profile
 from domain_cbir.results import Progress
 from domain_cbir.runs import Convergence, Run
@@ -16,137 +17,155 @@ from domain_cbir.store.database import Store
 from domain_cbir.weighting import profiles, records
 from domain_cbir.weighting.experiment import FITNESS, MAP, Experiment, can_learn
 from domain_cbir.weighting.methods import methods_for
-from domain_cbir.weighting.methods.base import Learned, Lesson
+from domain_cbir.weighting.methods.base import Learned, Lesson, Method
 from domain_cbir.weighting.search import Search, seed_for
 
-# Stricter than the usual 0.05, because queries that are each other's hits are not quite independent.
-SIGNIFICANCE = 0.01
+# Queries are each other's hits, which about doubles the variance of a gain. So this acts like 0.02.
+SIGNIFICANCE = 0.002
+LEAST_GAIN = 0.01  # smaller gains pass that test on shuffled labels, and no user would notice them
 LEAST_GROUPS = 7  # with fewer, even a gain in every group could be chance
 CONTROL = "random search"
+# Unasked, no method may cost a large archive a second reading, nor take most of the time.
+MOST_FRAMES_TO_READ_UNASKED, BUDGET_UNASKED = 5000, 250
+
+
+@dataclass
+class _Entrant:
+    """A method, with what it has learned so far by fold."""
+
+    name: str
+    method: Method
+    budget: int
+    learned: dict[int, Profile] = field(default_factory=dict)
+    rivals: dict[str, dict[int, Profile]] = field(default_factory=lambda: defaultdict(dict))
+    history: list[Convergence] = field(default_factory=list)
+    best_so_far: Profile | None = None
 
 
 class Tuning:
     def __init__(self, store: Store, experiment: Experiment, progress: Progress) -> None:
         self._store, self._experiment, self._progress = store, experiment, progress
-        self._recipe = recipe = experiment.recipe
-        self._methods = {
-            name: method(experiment.bench, recipe, progress)
-            for name, method in methods_for(recipe, experiment.start.named.profile).items()
-        }
-        self._method = next(iter(self._methods))
-        self._learned: dict[str, dict[int, Profile]] = defaultdict(dict)  # by method, then fold
-        self._rivals: dict[str, dict[str, dict[int, Profile]]] = defaultdict(lambda: defaultdict(dict))
-        self._history: dict[str, list[Convergence]] = defaultdict(list)
-        self._best_so_far: Profile | None = None
+        self._recipe = experiment.recipe
+        self._entrants = self._able_entrants()
+        self._leader = self._entrants[0]
 
     def run(self, name: str | None, *, activate: bool, sweep: int | None) -> Run:
         began, run = time.monotonic(), records.begin("tune", self._experiment, sweep=sweep)
-        better = False
         try:
-            for method in self._methods:
-                self._method = method
-                for fold in self._experiment.held_out:
-                    self._learn(fold)
             run, better = self._judge(run)
             if better:
-                self._refit()
+                self._learn(self._experiment.bench.items, UNSEEN, "Tuning on all labels")
         except KeyboardInterrupt:
-            if self._best_so_far is None:
+            if not (begun := [one for one in self._entrants if one.best_so_far]):
                 raise
-            better, run = (
-                False,
-                replace(
-                    run,
-                    status="interrupted",
-                    verdict="Stopped early. The best so far is kept, unproven and not active.",
-                ),
-            )
-        budget = self._recipe.budget or self._methods[self._method].budget
-        run = replace(
-            run,
-            method=self._method,
-            options=run.options | {"budget": budget},
-            history=self._history[self._method],
-        )
-        run = self._save(replace(run, seconds=time.monotonic() - began), name)
+            self._leader = self._leader if self._leader.learned else begun[0]
+            verdict = "Stopped early. The best so far is kept, unproven and not active."
+            run, better = replace(run, status="interrupted", verdict=verdict), False
+        leader, seconds = self._leader, time.monotonic() - began
+        run = replace(run, method=leader.name, history=leader.history, seconds=seconds)
+        run = self._save(replace(run, options=run.options | {"budget": leader.budget}), name)
         return self._activate(run) if better and activate else run
 
-    def _learn(self, fold: int) -> None:
-        experiment, method = self._experiment, self._method
-        train, start = experiment.train(fold), experiment.start.without(fold)
-        lesson, stage = self._lesson(train, start), f"Tuning {method}, fold {fold + 1}"
-        search = self._search(self._recipe.optimizer, self._recipe.optimizer_settings, fold + 1, stage)
-        learned = lesson(search)
-        self._best_so_far = learned.profile
-        self._history[method].append(search.history("tuned", fold))
-        search.pass_on_interruption()
-        self._learned[method][fold] = learned.profile
-        rivals = learned.rivals()
-        search.pass_on_interruption()
-        if self._recipe.optimizer != "random":
-            control = self._search("random", {}, fold + 1, f"{stage}, control")
-            rivals[CONTROL] = lesson(control).profile
-            self._history[method].append(control.history(CONTROL, fold))
-            control.pass_on_interruption()
-        for rival, profile in rivals.items():
-            self._rivals[method][rival][fold] = profile
+    def _able_entrants(self) -> list[_Entrant]:
+        experiment, recipe, entrants = self._experiment, self._recipe, []
+        for name, method in methods_for(recipe, experiment.start_without(UNSEEN)).items():
+            asked, by_labels = name == recipe.method, experiment.bench.items.pools is None
+            if (method.supervised or method.reads_files) and not by_labels:
+                if asked:
+                    raise CbirError(f"The method {name} needs labels. For feedback, try weights or auto.")
+            elif asked or not (method.supervised or method.reads_files):
+                entrants.append(
+                    _Entrant(
+                        name, method(experiment.bench, recipe, self._progress), recipe.budget or method.budget
+                    )
+                )
+            elif experiment.apart if method.supervised else self._can_reread():
+                budget = min(recipe.budget or method.budget, BUDGET_UNASKED)
+                entrants.append(_Entrant(name, method(experiment.bench, recipe, self._progress), budget))
+        return entrants
 
-    def _lesson(self, train: Labelled, start: Profile) -> Lesson:
-        return (
-            self._methods[self._method].lesson(train, start)
-            if can_learn(train)
-            else lambda search: Learned(start)
+    def _can_reread(self) -> bool:
+        files = self._store.files
+        return self._store.items.counts()["frames"] <= MOST_FRAMES_TO_READ_UNASKED and all(
+            one.state == "present" and one.source.is_as_stamped() for one in files
         )
 
-    def _search(self, optimizer: str, settings: dict[str, float], turn: int, stage: str) -> Search:
-        budget = self._recipe.budget or self._methods[self._method].budget
-        return Search(optimizer, settings, budget, seed_for(self._recipe.seed, turn), stage, self._progress)
+    def _cross_validate(self, entrant: _Entrant, *, with_rivals: bool) -> None:
+        self._leader, entrant.history = entrant, []
+        for fold in self._experiment.held_out:
+            stage = f"Tuning {entrant.name}, fold {fold + 1}"
+            lesson, learned, search = self._learn(self._experiment.train(fold), fold, stage)
+            entrant.learned[fold] = learned.profile
+            rivals = learned.rivals() if with_rivals else {}
+            search.pass_on_interruption()
+            if with_rivals and self._recipe.optimizer != "random":
+                control = replace(search.again(), optimizer="random", settings={}, stage=f"{stage}, control")
+                rivals[CONTROL] = lesson(control).profile
+                entrant.history.append(control.history(CONTROL, fold))
+                control.pass_on_interruption()
+            for rival, profile in rivals.items():
+                entrant.rivals[rival][fold] = profile
+
+    def _learn(self, train: Labelled, fold: int, stage: str) -> tuple[Lesson, Learned, Search]:
+        recipe, leader, start = self._recipe, self._leader, self._experiment.start_without(fold)
+        lesson = leader.method.lesson(train, start) if can_learn(train) else lambda search: Learned(start)
+        seed = seed_for(recipe.seed, max(fold + 1, 0))
+        search = Search(
+            recipe.optimizer, recipe.optimizer_settings, leader.budget, seed, stage, self._progress
+        )
+        learned = lesson(search)
+        if not (search.interrupted and leader.best_so_far):  # a whole search beats part of one
+            leader.best_so_far = learned.profile
+        if fold != UNSEEN:
+            leader.history.append(search.history("tuned", fold))
+        search.pass_on_interruption()
+        return lesson, learned, search
 
     def _judge(self, run: Run) -> tuple[Run, bool]:
-        experiment = self._experiment
-        tables = experiment.tables(self._learned, self._progress)
+        """The run with its scores, and whether what was tuned is better."""
+        experiment, alone = self._experiment, len(self._entrants) == 1
+        for entrant in self._entrants:
+            self._cross_validate(entrant, with_rivals=alone)
+        tables = experiment.tables({one.name: one.learned for one in self._entrants}, self._progress)
         baseline = tables.pop("baseline")
-        self._method = _best(tables, slice(None))
-        tuned = _picked_fairly(tables, experiment.groups)
-        self._best_so_far = self._learned[self._method][experiment.held_out[0]]
+        leader = next(one for one in self._entrants if one.name == _best(tables, slice(None)))
+        if not alone:  # the same searches again, this time with their controls
+            self._cross_validate(leader, with_rivals=True)
+        leader.best_so_far = leader.learned[experiment.held_out[0]]
         rivals = {
-            name: {fold: learned.get(fold, experiment.start.without(fold)) for fold in experiment.held_out}
-            for name, learned in self._rivals[self._method].items()
+            name: {fold: learned.get(fold, experiment.start_without(fold)) for fold in experiment.held_out}
+            for name, learned in leader.rivals.items()
         }
-        others = experiment.tables(rivals, self._progress, baseline=False) | (
-            tables if len(tables) > 1 else {}
+        others = experiment.tables(rivals, self._progress, baseline=False) | ({} if alone else tables)
+        tuned = _picked_fairly(tables, experiment.halves)
+        chance = chance_of_gain((tuned - baseline)[:, FITNESS], experiment.groups, self._recipe.seed)
+        gains = (tuned - baseline).mean(axis=0)
+        by_group = np.bincount(experiment.groups, (tuned - baseline)[:, FITNESS])
+        unanimous = by_group.min() >= 0 and np.count_nonzero(by_group) >= LEAST_GROUPS
+        better = bool(
+            (chance < SIGNIFICANCE or unanimous) and gains[FITNESS] >= LEAST_GAIN and gains[MAP] >= 0
         )
-        chance = chance_of_gain(
-            tuned[:, FITNESS] - baseline[:, FITNESS], experiment.groups, self._recipe.seed
-        )
-        better = chance < SIGNIFICANCE and tuned[:, MAP].mean() >= baseline[:, MAP].mean()
-        return replace(
+        scored = replace(
             run,
             status="finished",
-            verdict=_verdict(better, tuned.mean(axis=0) - baseline.mean(axis=0), len(set(experiment.groups))),
+            verdict=_verdict(better, gains, len(set(experiment.groups))),
             p_value=chance,
             baseline=experiment.summary(baseline, baseline),
             tuned=experiment.summary(tuned, baseline),
             rivals={name: experiment.summary(table, baseline) for name, table in others.items()},
-        ), bool(better)
-
-    def _refit(self) -> None:
-        search = self._search(
-            self._recipe.optimizer, self._recipe.optimizer_settings, 0, "Tuning on all labels"
         )
-        self._best_so_far = self._lesson(self._experiment.bench.items, self._experiment.start.named.profile)(
-            search
-        ).profile
-        search.pass_on_interruption()
+        return scored, better
 
     def _save(self, run: Run, name: str | None) -> Run:
-        store, learned = self._store, self._learned[self._method]
+        store, learned = self._store, self._leader.learned
         with store.writing():
             run = store.runs.save(run)
             wanted = name or f"{run.method}-{run.run}"
             while wanted in store.profiles.names():  # taken while this ran
                 wanted += f"-{run.run}"
-            store.profiles.add(wanted, self._best_so_far or self._experiment.start.named.profile, run.run)
+            store.profiles.add(
+                wanted, self._leader.best_so_far or self._experiment.start.named.profile, run.run
+            )
             store.runs.save_split(run.run, self._experiment.split(list(learned)), learned)
             return store.runs.save(replace(run, profile=wanted))
 
@@ -165,9 +184,8 @@ def _best(tables: dict[str, np.ndarray], queries: np.ndarray | slice) -> str:
     return max(tables, key=lambda name: tables[name][queries, FITNESS].sum())
 
 
-def _picked_fairly(tables: dict[str, np.ndarray], groups: np.ndarray) -> np.ndarray:
+def _picked_fairly(tables: dict[str, np.ndarray], half: np.ndarray) -> np.ndarray:
     """The best of several looks better than it is, so each half of the groups picks the other's method."""
-    half = np.unique(groups, return_inverse=True)[1] % 2 == 0
     return np.where(half[:, None], tables[_best(tables, ~half)], tables[_best(tables, half)])
 
 
@@ -176,6 +194,8 @@ def _verdict(better: bool, gains: np.ndarray, groups: int) -> str:
         return "Better on held-out items, by more than chance."
     if min(gains[FITNESS], gains[MAP]) <= 0:
         return "No better on held-out items."
+    if gains[FITNESS] < LEAST_GAIN:
+        return f"Higher on held-out items, but by less than {LEAST_GAIN}, which is too little to act on."
     if groups < LEAST_GROUPS:
         return f"Higher on held-out items, but it takes {LEAST_GROUPS} groups of them to rule out chance."
     return "Higher on held-out items, but by no more than chance could give."

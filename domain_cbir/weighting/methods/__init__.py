@@ -5,6 +5,7 @@ from domain_cbir.features.profile import Profile
 from domain_cbir.weighting.methods.base import Method
 from domain_cbir.weighting.methods.blocks import Blocks
 from domain_cbir.weighting.methods.extraction import Extraction
+from domain_cbir.weighting.methods.layers import Diffusion, Project
 from domain_cbir.weighting.methods.weights import Select, Weights
 from domain_cbir.weighting.recipe import Recipe
 
@@ -13,18 +14,16 @@ METHODS: dict[str, type[Method]] = {
     "select": Select,
     "blocks": Blocks,
     "extraction": Extraction,
+    "projection": Project,
+    "graph": Diffusion,
 }
 
 
 def methods_for(recipe: Recipe, start: Profile) -> dict[str, type[Method]]:
-    """The method named. For `auto`, all that suit `start` and need no source files."""
+    """The method named. For `auto`, all that suit `start`."""
     if recipe.method != "auto" and recipe.method not in METHODS:
         raise CbirError(f"There is no method {recipe.method!r}. Choose from: auto, {', '.join(METHODS)}.")
-    wanted = [
-        name
-        for name, one in METHODS.items()
-        if name == recipe.method or (recipe.method == "auto" and not one.reads_files)
-    ]
+    wanted = [name for name in METHODS if recipe.method in ("auto", name)]
     if not (able := {name: METHODS[name] for name in wanted if not METHODS[name].lacks(start, recipe)}):
         raise CbirError(f"The method {wanted[0]} needs {METHODS[wanted[0]].lacks(start, recipe)}.")
     if recipe.block_weights and "blocks" not in able:

@@ -29,6 +29,7 @@ Lesson = Callable[[Search], Learned]
 class Method(ABC):
     budget = 2000
     reads_files = False
+    supervised = False  # see `Layer.supervised`
 
     def __init__(self, bench: Bench, recipe: Recipe, progress: Progress) -> None:
         self.bench, self.recipe, self.progress = bench, recipe, progress

@@ -1,0 +1,1 @@
+"""Re-ranks from judgements. A learner sees features and verdicts, and never a label."""
