@@ -13,14 +13,14 @@ def main(
     out: pipeline.Out,
     labels: pipeline.Labels = None,
     group_column: pipeline.GroupColumn = None,
-    extraction: Annotated[bool, typer.Option(help="Then tune the colour bins too, which is slower.")] = False,
+    extraction: Annotated[bool, typer.Option(help="First search long for colour bins.")] = False,
     optimizer: pipeline.Optimizer = "pso",
     budget: pipeline.Budget = None,
     seed: pipeline.Seed = 0,
 ) -> None:
-    """Index the photos, select and weigh their features, and score the result on held-out ones."""
+    """Index the photos, tune them by the best method, and score the result on held-out ones."""
     collection = pipeline.index("photo", folder, out, labels, group_column)
-    stages = [{"method": method} for method in (["auto", "extraction"] if extraction else ["auto"])]
+    stages = [{"method": method} for method in (["extraction", "auto"] if extraction else ["auto"])]
     pipeline.tune_and_report(collection, stages, optimizer=optimizer, budget=budget, seed=seed)
 
 

@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
-from workflows.papers import method1, method2, method3
+from workflows.papers import method1, method2, method3, method4, method5
 from workflows.papers.study import Study
 from workflows.running import WorkFolder, run, working_in
 from workflows.sets import DataFolder
 
-METHODS = {1: method1.reproduce, 2: method2.reproduce, 3: method3.reproduce}
+METHODS = {
+    1: method1.reproduce,
+    2: method2.reproduce,
+    3: method3.reproduce,
+    4: method4.reproduce,
+    5: method5.reproduce,
+}
 
 
 def main(

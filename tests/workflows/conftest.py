@@ -1,7 +1,10 @@
+import shutil
 import sys
+from functools import cache
 
 import pytest
 
+from domain_cbir import Collection
 from tests.builders import write_labels, write_photo
 from workflows.running import run
 
@@ -20,6 +23,13 @@ def small_data(tmp_path_factory):
         write_labels(data / name / "labels.csv", "path,label,surface", rows)
         write_labels(data / name / "train.csv", "path,label,surface", rows[::2])
     return data
+
+
+@pytest.fixture(scope="session")
+def indexed(real_data, tmp_path_factory):
+    """Gives a fresh copy of a real set's collection. Each set is indexed once."""
+    original = cache(lambda one: one.indexed(real_data, tmp_path_factory.mktemp("sets")))
+    return lambda one: Collection.open(shutil.copy(original(one).path, tmp_path_factory.mktemp("copy")))
 
 
 @pytest.fixture

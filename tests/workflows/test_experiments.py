@@ -15,8 +15,8 @@ def work(tmp_path_factory):
     return tmp_path_factory.mktemp("work")
 
 
-def test_weight_tuning_reaches_the_corel_target(real_data, tmp_path):
-    collection = sets.COREL.indexed(real_data, tmp_path)
+def test_weight_tuning_reaches_the_corel_target(indexed):
+    collection = indexed(sets.COREL)
     untuned = collection.evaluate(where=sets.TEST).map
     scores = [compare_optimizers.tuned_map(collection, name)[0] for name in compare_optimizers.FIVE]
     assert min(scores) >= 0.59

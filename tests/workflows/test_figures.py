@@ -13,8 +13,8 @@ from workflows import benchmark, sets, shortlist, timing
     ],
     ids=lambda value: getattr(value, "name", None),
 )
-def test_the_defaults_reach_their_targets(real_data, tmp_path, one, queries, least_map, k, least_precision):
-    scores = one.indexed(real_data, tmp_path).evaluate(where=one.scored)
+def test_the_defaults_reach_their_targets(indexed, one, queries, least_map, k, least_precision):
+    scores = indexed(one).evaluate(where=one.scored)
     assert scores.queries == queries
     assert scores.map >= least_map
     assert scores.precision_at[k] >= least_precision

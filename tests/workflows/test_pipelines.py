@@ -37,7 +37,7 @@ def test_photos_take_the_optimizer_and_seed_into_both_stages(program, tmp_path):
     assert program(photo.main, tmp_path / "album", tmp_path / "out", *options)[0] == 0
     runs = runs_in(tmp_path / "out", "photo")
     assert [(run.optimizer, run.seed) for run in runs] == [("ga", 3)] * 2
-    assert runs[1].method == "extraction"
+    assert runs[0].method == "extraction"
 
 
 @pytest.mark.parametrize(("folder", "message"), [("album/red", "at least two"), ("absent", "absent")])

@@ -19,7 +19,7 @@ def precision(weights: np.ndarray, distances: np.ndarray, relevant: np.ndarray) 
 
 
 def main(file: str, particles: int, epochs: int) -> None:
-    import mealpy  # type: ignore[import-not-found]
+    import mealpy
 
     with np.load(file) as cases:
         distances, relevant = cases["distances"], cases["relevant"]
