@@ -13,6 +13,7 @@ from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError, require_whole
 from domain_cbir.features.profile import Profile
 from domain_cbir.labels.applying import apply_table, label_from_folders
+from domain_cbir.labels.names import meta_key
 from domain_cbir.labels.table import LabelTable, read_table
 from domain_cbir.results import (
     Evaluation,
@@ -204,9 +205,8 @@ class Collection:
         from domain_cbir.searching.request import Request, verdicts_of
         from domain_cbir.searching.search import answer_all, store_round
 
-        request = Request(
-            k, same_group, exact, slices, box, verdicts_of(relevant, irrelevant), learner, session, seed
-        )
+        verdicts, may_vote = verdicts_of(relevant, irrelevant), "label" not in map(meta_key, where or {})
+        request = Request(k, same_group, exact, slices, box, verdicts, learner, session, seed, may_vote)
         roots = resolve_roots(paths)
         with database.opened(self.path) as store:
             with store.reading():

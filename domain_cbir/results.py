@@ -194,7 +194,8 @@ class Evaluation(Scores):
 
     `precision_curve[i]` is P@(i + 1). `precision_recall[i]` is the interpolated precision at recall i / 10.
     Of the items that the profile was `tuned_on`, those `cross_validated` are queries for the version of it
-    that was tuned without them, and the rest are not queries.
+    that was tuned without them, and the rest are not queries. Where that ranks each query among part of the
+    items, `untuned_map` is the default profile's score on the same parts.
     """
 
     per_label: dict[str, Scores]
@@ -204,9 +205,11 @@ class Evaluation(Scores):
     items: int
     groups: int
     unscored: int
+    unscored_labels: list[str]
     features: str
     tuned_on: int = 0
     cross_validated: int = 0
+    untuned_map: float | None = None
 
 
 @dataclass(frozen=True)

@@ -62,8 +62,16 @@ def _show(evaluation: Evaluation) -> None:
             f"The profile was tuned on {evaluation.tuned_on:,} of them. Of those, "
             f"{evaluation.cross_validated:,} are queries, each for a version of it tuned without them."
         )
+    if evaluation.untuned_map is not None:
+        say(
+            "Each was ranked among the items held out with it, and P@k is scaled up from there. "
+            f"Ranked so, the untuned profile has mAP {evaluation.untuned_map:.3f}."
+        )
     if evaluation.unscored:
-        say(f"Not queries, as no other group has their label: {counted(evaluation.unscored, 'item')}.")
+        whole = f", among them all of {', '.join(evaluation.unscored_labels[:10])}" * bool(
+            evaluation.unscored_labels
+        )
+        say(f"Not queries, as they have nothing to find: {counted(evaluation.unscored, 'item')}{whole}.")
 
 
 def _row(name: str, scores: Scores) -> tuple[object, ...]:

@@ -27,6 +27,8 @@ def sessions(
 
     Example: `domain-cbir sessions scans.db --undo nodule`
     """
+    if undo and delete:
+        raise typer.BadParameter("give one of --undo and --delete.")
     collection = open_collection(db)
     if undo:
         collection.undo(undo)

@@ -145,10 +145,11 @@ def _show_scores(run: Run) -> None:
     ]
     terminal.print_table(headers, rows, right=headers[1:])
     if run.options.get("apart"):
-        say("Each query was ranked among the items held out with it, so P@10 is lower than in a search.")
+        say("Each query was ranked among the items held out with it, and P@10 is scaled up from there.")
     if run.method in run.rivals:
         say("For `tuned`, each half of the groups chose the other's method, so the choice flatters nothing.")
-    say(f"{run.queries:,} queries among {run.items:,} labelled items, in {counted(run.folds, 'fold')}.")
+    things = "judgements" if run.options.get("from_feedback") else "labelled items"
+    say(f"{run.queries:,} queries among {run.items:,} {things}, in {counted(run.folds, 'fold')}.")
 
 
 def _summary(run: Run) -> tuple[object, ...]:

@@ -40,7 +40,7 @@ def show_results(results: Sequence[Result], domain: "Domain") -> None:
         if rows:
             terminal.print_table(headers, rows, right=headers[:3])
         else:
-            say("No other item is left. Try --same-group, or fewer --where conditions.")
+            say("No other item is left. Try --same-group, fewer --where conditions, or fewer --irrelevant.")
         _show_verdicts(result)
 
 

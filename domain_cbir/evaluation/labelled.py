@@ -54,6 +54,12 @@ class Labelled:
         pools = self.pool_of(slice(None))
         return _counts_alike(self.labels, pools) - _counts_alike(self.labels, pools, self.groups)
 
+    def can_ask(self) -> np.ndarray:
+        """Whether each item has a relevant candidate; and, in a pool, an irrelevant one too."""
+        relevant, pools = self.relevant_counts(), self.pool_of(slice(None))
+        candidates = _counts_alike(pools) - _counts_alike(pools, self.groups)
+        return (relevant > 0) & (self.pools is None or relevant < candidates)
+
 
 def _counts_alike(*columns: np.ndarray) -> np.ndarray:
     """For each row, how many rows equal it in all these columns."""

@@ -37,6 +37,12 @@ def ranked(ranker: Ranker, items: Labelled, query: int) -> np.ndarray:
     return (items.labels[others] == items.labels[query])[np.argsort(distances, kind="stable")]
 
 
+def at_full_size(relevant: np.ndarray, items: Labelled, query: int) -> np.ndarray:
+    """A ranking of one pool, stretched to all the items, so that its top k stands for theirs."""
+    count = np.count_nonzero(items.groups != items.groups[query])
+    return relevant[np.arange(count) * len(relevant) // count]
+
+
 def sampled(places: np.ndarray, most: int, seed: int) -> np.ndarray:
     return (
         places
@@ -49,13 +55,15 @@ def evaluate(
     rankers: Mapping[int, Ranker], items: Labelled, most_queries: int, seed: int, progress: Progress
 ) -> Evaluation:
     """`rankers` has the places of the items that may be queries, each with the ranker that answers it."""
-    places = scorable(items)
+    scorable(items)
+    places = np.flatnonzero(items.can_ask())
     queries = sampled(np.intersect1d(places, list(rankers)), most_queries, seed)
     rows, curves, by_recall, chances = [], [], [], []
     for done, query in enumerate(queries, start=1):
         relevant = ranked(rankers[query], items, query)
-        curve = metrics.precision_curve(relevant, CURVE_DEPTH)
-        at_cutoffs = [curve[k - 1] for k in CUTOFFS] + [metrics.recall_at(relevant, k) for k in CUTOFFS]
+        stretched = at_full_size(relevant, items, query)
+        curve = metrics.precision_curve(stretched, CURVE_DEPTH)
+        at_cutoffs = [curve[k - 1] for k in CUTOFFS] + [metrics.recall_at(stretched, k) for k in CUTOFFS]
         rows.append([metrics.average_precision(relevant), *at_cutoffs])
         curves.append(curve)
         by_recall.append(metrics.precision_by_recall(relevant))
@@ -74,6 +82,7 @@ def evaluate(
         items=len(items),
         groups=len(np.unique(items.groups)),
         unscored=len(items) - len(places),
+        unscored_labels=[items.names[label] for label in np.setdiff1d(items.labels, items.labels[places])],
         features=str(rankers[queries[0]].profile),
     )
 

@@ -38,7 +38,7 @@ def deal(items: Labelled, known: np.ndarray, seed: int, *, once: bool = False) -
     fold_of_group = np.full(items.groups.max() + 1, TRAINED)
     if len(taken) > 1 or not (len(taken) or once or len(items) > MOST_TO_CROSS_VALIDATE):
         choices = taken if len(taken) else np.arange(FOLDS)
-        fold_of_group[groups[order]] = choices[turns % len(choices)]
+        fold_of_group[groups[order]] = choices[_turns(labels[order]) % len(choices)]
     else:
         wanted = HELD_OUT_SHARE * len(items) - np.count_nonzero(known >= 0)
         share = np.clip(wanted / max(int((known == UNSEEN).sum()), 1), 0, 1)
@@ -46,6 +46,13 @@ def deal(items: Labelled, known: np.ndarray, seed: int, *, once: bool = False) -
         fold_of_group[groups[order[held_out]]] = taken[0] if len(taken) else 0
     folds = np.where(known == UNSEEN, fold_of_group[items.groups], known)
     return np.where(folds == folds[folds >= 0].min(initial=FOLDS), folds, TRAINED) if once else folds
+
+
+def _turns(labels: np.ndarray) -> np.ndarray:
+    """Each group's turn in the deal. A rare label's go in twos, so that each has a like in its fold."""
+    rank, count = _rank_within(labels), np.bincount(labels)[labels]
+    joins = (count >= 4) & (count < 2 * FOLDS) & ((rank % 2 == 1) | (rank == count - 1))
+    return np.cumsum(~joins) - 1
 
 
 def _rank_within(labels: np.ndarray) -> np.ndarray:

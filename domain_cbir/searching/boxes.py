@@ -23,7 +23,7 @@ def find_box(
     k: int,
     progress: Progress,
 ) -> tuple[Place, list[Hit], dict[str, str]]:
-    """The query's own place, the hits, and the reason for each candidate whose files cannot be read."""
+    """The query's own place, at least `k` hits if there are, and why any item's files cannot be read."""
     if len(query.frames) > 1:
         raise CbirError(
             f"A box lies on one slice, and the query has {len(query.frames)}. Choose one with --slices."
@@ -64,6 +64,6 @@ def find_box(
             blocks={},
             place=place,
         )
-        for rank, (distance, item, place) in enumerate(sorted(found, key=lambda one: one[0])[:k], start=1)
+        for rank, (distance, item, place) in enumerate(sorted(found, key=lambda one: one[0]), start=1)
     ]
     return Place(frame, query.item.origins[frame].path, box, region.outline), hits, unreadable

@@ -19,6 +19,7 @@ class Request:
     learner: str | None
     session: str | None
     seed: int
+    may_vote: bool  # not among hits that were chosen for their label
 
     def __post_init__(self) -> None:
         require_whole("k", self.k, 1)

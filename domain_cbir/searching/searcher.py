@@ -9,6 +9,7 @@ from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError
 from domain_cbir.feedback.judgements import Judgements
 from domain_cbir.feedback.learners import rerank
+from domain_cbir.ranking.layers import is_supervised
 from domain_cbir.ranking.ranker import thinned
 from domain_cbir.results import Hit, Progress, Result, Session, Vote
 from domain_cbir.searching import verdicts
@@ -45,32 +46,40 @@ class Searcher:
         query = replace(query, vectors=scan.ranker.prepared(query.vectors))
         allowed = self._allowed.copy()
         allowed[scan.numbers(query.own + ([] if request.same_group else query.kin))] = False
-        result, among = Result(query.item, [], list(query.frames)), np.flatnonzero(allowed)
+        result = Result(query.item, [], list(query.frames))
         if request.box:
-            from domain_cbir.searching.boxes import find_box
+            return self._by_box(result, query, request.box, np.flatnonzero(allowed))
+        return self._by_frames(result, query, allowed)
 
-            place, hits, self.unreadable = find_box(
-                self._store, self._domain, scan, query, request.box, among, request.k, self._progress
-            )
-            vote = self._vote([hit.id or 0 for hit in hits], [hit.distance for hit in hits])
-            return replace(result, place=place, hits=hits, vote=vote)
-        session, count = self._session(query) if request.has_feedback else None, max(request.k, _LOOKED_AT)
-        if session and (judged := self._judgements(query, session)):
+    def _by_box(
+        self, result: Result, query: Query, box: tuple[int, int, int, int], among: np.ndarray
+    ) -> Result:
+        from domain_cbir.searching.boxes import find_box
+
+        place, hits, self.unreadable = find_box(
+            self._store, self._domain, self._scan, query, box, among, self._request.k, self._progress
+        )
+        ids = [hit.id or 0 for hit in hits]
+        outside = bool(hits) and (hits[0].distance >= 1 or self._is_outside(query, self._scan.numbers(ids)))
+        vote = None if outside else self._vote(ids, [hit.distance for hit in hits])
+        return replace(result, place=place, hits=hits[: self._request.k], vote=vote, outside=outside)
+
+    def _by_frames(self, result: Result, query: Query, allowed: np.ndarray) -> Result:
+        request, ranker, count = self._request, self._scan.ranker, max(self._request.k, _LOOKED_AT)
+        session = self._session(query) if request.has_feedback else None
+        if session and session.verdicts:
+            judged = self._judgements(query, session)
             numbers, distances = rerank(session.learner, judged, allowed, count, request.seed)
-            hits = [
-                replace(
-                    hit,
-                    contributions={"feedback": hit.distance},
-                    blocks={},
-                    judged_relevant=hit.id in session.relevant,
-                )
-                for hit in self._hits(query, numbers, distances)
-            ]
+            hits = [_after_feedback(hit, session) for hit in self._hits(query, numbers, distances)]
         else:
-            numbers, distances = scan.ranker.nearest(query.vectors, count, among=among, exact=request.exact)
+            among = np.flatnonzero(allowed)
+            numbers, distances = ranker.nearest(query.vectors, count, among=among, exact=request.exact)
             hits = self._hits(query, numbers, distances)
         outside = bool(hits) and not (session and session.relevant) and self._is_outside(query, numbers)
-        vote = None if outside else self._vote(scan.ids[numbers].tolist(), distances.tolist())
+        if is_supervised(ranker.profile) and (query.own or query.kin) and not session:
+            # A projection that learned this item's label, or its group's, would only repeat it.
+            numbers, distances = ranker.plain.nearest(query.vectors, count, among=np.flatnonzero(allowed))
+        vote = None if outside else self._vote(self._scan.ids[numbers].tolist(), distances.tolist())
         return replace(result, hits=hits, vote=vote, outside=outside, feedback=session)
 
     def _hits(self, query: Query, numbers: np.ndarray, distances: np.ndarray) -> list[Hit]:
@@ -83,10 +92,7 @@ class Searcher:
 
     def _session(self, query: Query) -> Session:
         """The stored judgements with the new ones on top. Storing those is the caller's last step."""
-        request, session = (
-            self._request,
-            Session(self._request.session, query.item.id, "auto", None, 0, [], []),
-        )
+        request, session = self._request, Session(None, query.item.id, "auto", None, 0, [], [])
         if unknown := [item for item in request.verdicts if not self._scan.has(item)]:
             raise CbirError(f"There is no item {unknown[0]}. Judge hits by their id, not by their rank.")
         if request.session and (about := self._store.sessions.query_of(request.session)):
@@ -104,21 +110,15 @@ class Searcher:
             irrelevant=sorted(item for item, relevant in merged.items() if not relevant),
         )
 
-    def _judgements(self, query: Query, session: Session) -> Judgements | None:
-        numbers = self._scan.numbers([*session.relevant, *session.irrelevant])
-        order, relevant = np.argsort(numbers), np.arange(len(numbers)) < len(session.relevant)
-        return (
-            Judgements(self._scan.ranker, query.vectors, numbers[order], relevant[order])
-            if len(numbers)
-            else None
-        )
+    def _judgements(self, query: Query, session: Session) -> Judgements:
+        numbers, relevant = self._scan.numbers(session.verdicts), np.array(list(session.verdicts.values()))
+        order = np.argsort(numbers)
+        return Judgements(self._scan.ranker, query.vectors, numbers[order], relevant[order])
 
     def _vote(self, ids: list[int], distances: list[float]) -> Vote | None:
-        labels = self._store.items.labels_of(ids[:_LOOKED_AT])
-        voters = [(labels[item], gap) for item, gap in zip(ids, distances, strict=True) if item in labels]
-        return verdicts.vote(
-            [label for label, _ in voters[: verdicts.VOTERS]], [gap for _, gap in voters[: verdicts.VOTERS]]
-        )
+        labels = self._store.items.labels_of(ids[:_LOOKED_AT] if self._request.may_vote else [])
+        voters = [at for at, item in enumerate(ids) if item in labels][: verdicts.VOTERS]
+        return verdicts.vote([labels[ids[at]] for at in voters], [distances[at] for at in voters])
 
     def _is_outside(self, query: Query, numbers: np.ndarray) -> bool:
         """By the features alone, because a layer places even a stranger among the labels that it knows."""
@@ -128,3 +128,10 @@ class Searcher:
     @cached_property
     def _limit(self) -> float:
         return verdicts.limit_of_likeness(self._store, self._scan)
+
+
+def _after_feedback(hit: Hit, session: Session) -> Hit:
+    """The features no longer add up to its distance."""
+    return replace(
+        hit, contributions={"feedback": hit.distance}, blocks={}, judged_relevant=hit.id in session.relevant
+    )

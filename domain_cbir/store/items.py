@@ -161,7 +161,15 @@ class Items:
         self._db.execute("INSERT INTO placements VALUES (?, ?, ?, ?, ?)", values)
 
     def remove(self, ids: Iterable[int]) -> None:
-        self._db.execute(f"DELETE FROM items WHERE id IN {_LISTED}", [json.dumps(list(ids))])
+        listed = [json.dumps(list(ids))]
+        self._db.execute(
+            f"""
+            INSERT OR IGNORE INTO run_former_items
+            SELECT run, key, fold FROM run_items JOIN items ON items.id = item WHERE item IN {_LISTED}
+            """,
+            listed,
+        )
+        self._db.execute(f"DELETE FROM items WHERE id IN {_LISTED}", listed)
 
     def assign(self, assignments: Mapping[int, Assignment]) -> None:
         self._db.conn.executemany(

@@ -195,7 +195,16 @@ CREATE TABLE judgements (
 CREATE INDEX judgements_by_item ON judgements (item)
 """
 
-MIGRATIONS = [_script(_FORMAT_1), _script(_FORMAT_2), _script(_FORMAT_3)]
+_FORMAT_4 = """
+CREATE TABLE run_former_items ( -- those of a split that were removed, which may be indexed again
+    run INTEGER NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    fold INTEGER NOT NULL,
+    PRIMARY KEY (run, key)
+)
+"""
+
+MIGRATIONS = [_script(sql) for sql in (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)]
 FORMAT = len(MIGRATIONS)
 
 

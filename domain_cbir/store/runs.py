@@ -89,8 +89,11 @@ class Runs:
 
     def split(self, run: int) -> list[tuple[int, str | None, int]]:
         """The id, present group and fold of each item that a run saw."""
-        sql = 'SELECT item, "group", fold FROM run_items JOIN items ON items.id = item WHERE run = ?'
-        return self._db.execute(sql, [run]).fetchall()
+        sql = """
+            SELECT item, "group", fold FROM run_items JOIN items ON items.id = item WHERE run = :run
+            UNION SELECT id, "group", fold FROM run_former_items JOIN items USING (key) WHERE run = :run
+        """
+        return self._db.execute(sql, {"run": run}).fetchall()
 
     def learned(self, run: int) -> dict[int, Profile]:
         rows = self._db.execute("SELECT fold, definition FROM run_folds WHERE run = ?", [run])

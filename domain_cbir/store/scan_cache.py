@@ -96,7 +96,7 @@ class ScanCache:
             for row in chain([first], rows):
                 if row is None:
                     raise CbirError(
-                        f"The collection does not hold the feature {term.title}. "
+                        f"The collection does not hold the feature {term.title} with these settings. "
                         "Activate the profile that needs it, or add it to the list of `index --features`."
                     )
                 file.write(row)

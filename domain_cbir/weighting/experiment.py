@@ -16,6 +16,7 @@ from domain_cbir.features.profile import Profile
 from domain_cbir.ranking.layers import features_of, is_supervised
 from domain_cbir.results import Progress
 from domain_cbir.runs import HeldOut
+from domain_cbir.sources import digest_of
 from domain_cbir.store.database import Store
 from domain_cbir.store.profiles import DEFAULT, Named
 from domain_cbir.store.scan_cache import Scan, ScanCache
@@ -30,7 +31,7 @@ from domain_cbir.weighting.recipe import Recipe
 MOST_ITEMS, MOST_FRAMES, MOST_BYTES = 5000, 16, 128 << 20
 MOST_QUERIES = 1500
 # `auto` tries a projection if this share of the queries, and this many, have a relevant item in their fold.
-_ENOUGH, _FEWEST = 0.7, 30
+_ENOUGH, _FEWEST = 0.9, 30
 MAP, PRECISION_AT_10, F1, FITNESS, CURVE = 0, 1, 2, 3, slice(4, None)  # the columns of a table of scores
 
 
@@ -67,14 +68,13 @@ class Experiment:
         if not (current.folds(rows) != TRAINED)[findable].any():  # as when the groups have been redrawn
             current = Provenance.of(store, profiles.saved(store, DEFAULT))
         start = Provenance.of(store, profiles.find(store, start_name)) if start_name else current
+        held_out_by_current = current.folds(rows)
         # Tuning on from a tuned profile keeps its folds, so that each starts from what has not seen it.
-        known = np.where(
-            current.folds(rows) == TRAINED, TRAINED, (start if start.seen else current).folds(rows)
-        )
+        known = (start if start.seen else current).folds(rows)
+        known[held_out_by_current == TRAINED] = TRAINED
         if sweep:
-            known[Provenance.of(store, Named("", start.named.profile, sweep)).folds(rows) == TRAINED] = (
-                TRAINED
-            )
+            swept = Provenance.of(store, Named("", start.named.profile, sweep))
+            known[swept.folds(rows) == TRAINED] = TRAINED
         folds = splits.deal(bench.items, known, recipe.seed, once=once or bool(sweep))
         queries = leave_out.sampled(np.flatnonzero(findable & (folds >= 0)), MOST_QUERIES, recipe.seed)
         if not len(queries):
@@ -82,42 +82,35 @@ class Experiment:
                 "No labelled item is left to score on, as earlier runs have learned from them all. "
                 "Label more items, or start afresh with --profile default."
             )
-        unseen_by = np.where(
-            current.folds(rows) == UNSEEN,
-            folds if is_supervised(current.named.profile) else UNSEEN,
-            current.folds(rows),
-        )
-        baseline = [current.without(fold) for fold in unseen_by[queries]]
+        if is_supervised(current.named.profile):  # it must not have seen the query's candidates either
+            held_out_by_current = np.where(held_out_by_current == UNSEEN, folds, held_out_by_current)
+        baseline = [current.without(fold) for fold in held_out_by_current[queries]]
         bench.provide({start.named.profile, *start.stand_ins.values(), *baseline}, progress)
         experiment = cls(bench, recipe, start, folds, queries, baseline, current.named.name)
-        supervised = recipe.method in METHODS and METHODS[recipe.method].supervised
-        if not (supervised or any(map(is_supervised, baseline))):
-            apart = experiment.within_folds()
-            return (
-                apart
-                if recipe.method == "auto"
-                and not once
-                and len(apart.queries) >= max(_ENOUGH * len(queries), _FEWEST)
-                else experiment
-            )
-        if not len((apart := experiment.within_folds()).queries):
-            raise CbirError(
-                "A projection is scored on held-out items alone, and no two of those share a label. "
-                f"Label at least {splits.FOLDS + 1} groups alike."
-            )
-        return apart
+        return experiment._fair_to_projections(may_try_one=recipe.method == "auto" and not once)
 
-    def within_folds(self) -> "Experiment":
-        """The experiment in which a query is ranked only against the items that are held out with it."""
-        pooled = replace(self.bench.items, pools=self.folds)
-        kept = pooled.relevant_counts()[self.queries] > 0
-        return replace(
-            self, queries=self.queries[kept], baseline=list(compress(self.baseline, kept)), apart=True
-        )
+    def _fair_to_projections(self, *, may_try_one: bool) -> "Experiment":
+        """Where one takes part, a query is ranked only against the items that are held out with it."""
+        kept = replace(self.bench.items, pools=self.folds).can_ask()[self.queries]
+        method = METHODS.get(self.recipe.method)
+        needed = (method and method.supervised) or any(map(is_supervised, self.baseline))
+        if needed and not kept.any():
+            raise CbirError(
+                "A projection is scored on held-out items alone, and too few are held out together. "
+                f"Give at least two labels {2 * splits.FOLDS} groups each."
+            )
+        if not (needed or (may_try_one and kept.mean() >= _ENOUGH and kept.sum() >= _FEWEST)):
+            return self
+        baseline = list(compress(self.baseline, kept))
+        return replace(self, queries=self.queries[kept], baseline=baseline, apart=True)
 
     def start_without(self, fold: int) -> Profile:
         """The features to tune on from. A layer on top of them is learned anew, or not at all."""
         return features_of(self.start.without(fold))
+
+    @property
+    def by_feedback(self) -> bool:
+        return self.bench.items.pools is not None
 
     @property
     def held_out(self) -> list[int]:
@@ -132,6 +125,13 @@ class Experiment:
         """A mask over the queries that parts no group and, where there are several folds, no fold."""
         units = self.folds[self.queries] if len(self.held_out) > 1 else self.groups
         return np.unique(units, return_inverse=True)[1] % 2 == 0
+
+    @property
+    def labels_digest(self) -> str:
+        """Changes when an item is labelled, relabelled or regrouped."""
+        items = self.bench.items
+        facts = self.bench.ids.tolist(), [items.names[label] for label in items.labels], items.groups.tolist()
+        return digest_of(ascii(facts).encode())[:16]
 
     def train(self, fold: int) -> Labelled:
         return self.bench.items.at(self.folds != fold)
@@ -155,7 +155,9 @@ class Experiment:
         rows: dict[str, list[list[float]]] = {name: [] for name in lists}
         for done, query in enumerate(self.queries):
             for name, one in lists.items():
-                rows[name].append(self._row(leave_out.ranked(rankers[id(one[done])], items, query)))
+                relevant = leave_out.ranked(rankers[id(one[done])], items, query)
+                stretched = leave_out.at_full_size(relevant, items, query) if self.apart else relevant
+                rows[name].append(self._row(relevant, stretched))
             progress("Scoring held-out items", done + 1, len(self.queries))
         return {name: np.array(table) for name, table in rows.items()}
 
@@ -173,12 +175,11 @@ class Experiment:
             means[CURVE],
         )
 
-    def _row(self, relevant: np.ndarray) -> list[float]:
-        curve = metrics.precision_curve(relevant, leave_out.CURVE_DEPTH)
-        f1, fitness = (
-            one.of_ranking(relevant) for one in (Fitness("f1", self.recipe.k), self.recipe.measure)
-        )
-        return [metrics.average_precision(relevant), curve[9], f1, fitness, *curve]
+    def _row(self, relevant: np.ndarray, stretched: np.ndarray) -> list[float]:
+        recipe, precision = self.recipe, metrics.average_precision(relevant)
+        curve = metrics.precision_curve(stretched, leave_out.CURVE_DEPTH)
+        fitness = precision if recipe.fitness == "map" else recipe.measure.of_ranking(stretched)
+        return [precision, curve[9], Fitness("f1", recipe.k).of_ranking(stretched), fitness, *curve]
 
 
 def bench_of(store: Store, domain: Domain, ids: set[int] | None, seed: int) -> tuple[Bench, Rows]:

@@ -13,6 +13,7 @@ from domain_cbir.evaluation.splits import TRAINED, UNSEEN
 from domain_cbir.features.profile import Profile
 from domain_cbir.results import Progress
 from domain_cbir.store.database import Store
+from domain_cbir.store.profiles import DEFAULT
 from domain_cbir.store.scan_cache import ScanCache
 from domain_cbir.weighting import profiles
 from domain_cbir.weighting.bench import Bench
@@ -52,18 +53,20 @@ class FeedbackExperiment(Experiment):
             Labelled.of(numbers, labels, [group or f"\0{item}" for item, _, group in rows]), pools=sessions
         )
         current, start = (Provenance.of(store, profiles.find(store, name)) for name in (None, start_name))
-        unseen = (current.folds(rows) == UNSEEN) & (start.folds(rows) == UNSEEN)
-        queries = np.flatnonzero(unseen & (items.relevant_counts() > 0))
+        if not start_name and (start.folds(rows) != UNSEEN).any():  # it would carry what it knows of them
+            start = Provenance.of(store, profiles.saved(store, DEFAULT))
+        held_out = current.folds(rows)
+        queries = np.flatnonzero((held_out != TRAINED) & (start.folds(rows) == UNSEEN) & items.can_ask())
         if len(np.unique(sessions[queries])) < 2:
             raise CbirError(
                 "Tuning on feedback needs at least two sessions that each have two relevant items of "
                 "different groups and an irrelevant one, and that the active profile has not learned from. "
-                "Store some with `query --session`."
+                "Store some with `query --session`, or first activate the profile `default`."
             )
         bench = Bench.of(store, domain, scan, items, MOST_FRAMES)
-        bench.provide([start.named.profile], progress)
         folds = np.random.default_rng(recipe.seed).permutation(sessions.max() + 1)[sessions] % splits.FOLDS
-        baseline = [current.named.profile] * len(queries)
+        baseline = [current.without(fold) for fold in held_out[queries]]
+        bench.provide({start.named.profile, *baseline}, progress)
         return cls(bench, recipe, replace(start, stand_ins={}), folds, queries, baseline, current.named.name)
 
     @property

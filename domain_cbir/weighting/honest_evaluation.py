@@ -6,7 +6,7 @@ import numpy as np
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError
-from domain_cbir.evaluation import leave_out
+from domain_cbir.evaluation import leave_out, splits
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.evaluation.splits import TRAINED, UNSEEN
 from domain_cbir.ranking.layers import is_supervised
@@ -42,14 +42,21 @@ def evaluate(
     rows, items = labelled(store, scan, ids)
     folds = provenance.folds(rows)
     leave_out.scorable(items)
-    if is_supervised(named.profile):  # what it learned from is no fair candidate either
+    seen, apart = folds != UNSEEN, is_supervised(named.profile) and (folds != UNSEEN).any()
+    if apart:  # what it learned from is no fair candidate either, so new items are spread over its folds
+        folds = splits.deal(items, folds, seed) if (folds >= 0).any() else folds
         items = replace(items, pools=folds)
-    places = np.flatnonzero((items.relevant_counts() > 0) & (folds != TRAINED)).tolist()
+    places = np.flatnonzero(items.can_ask() & (folds != TRAINED)).tolist()
     if not places:
         raise CbirError(
             f"The profile {named.name} was tuned on all of these items, so they cannot score it. "
             "Label other items, run `tune` again, or score the untuned ranking with --profile default."
         )
+    untuned = (
+        leave_out.evaluate(dict.fromkeys(places, scan.ranker), items, queries, seed, progress)
+        if apart
+        else None
+    )
     profiles = {fold: provenance.without(fold) for fold in set(folds[places].tolist())}
     if all(one.extractors.keys() <= store.profiles.kept_features().keys() for one in profiles.values()):
         rankers = {fold: cache.scan(profile).ranker for fold, profile in profiles.items()}
@@ -63,6 +70,7 @@ def evaluate(
     return replace(
         scores,
         features=str(named.profile),
-        tuned_on=int(np.count_nonzero(folds != UNSEEN)),
-        cross_validated=int(np.count_nonzero(folds >= 0)),
+        tuned_on=int(seen.sum()),
+        cross_validated=int(seen[places].sum()),
+        untuned_map=untuned.map if untuned else None,
     )

@@ -53,6 +53,7 @@ def begin(kind: str, experiment: Experiment, **options: Any) -> Run:
             "apart": experiment.apart,
         }
         | {"block_weights": recipe.block_weights and str(recipe.block_weights)}
+        | {"from_feedback": experiment.by_feedback, "labels": experiment.labels_digest}
         | options,
         versions={"python": platform.python_version()} | {name: version(name) for name in packages},
         started=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -133,7 +133,7 @@ class Sweep:
         return replace(
             run,
             status="finished",
-            verdict=f"To tune with the best settings: tune --from-sweep {run.run}",
+            verdict=f"`tune --from-sweep {run.run}` tries the best settings against the active profile.",
             best_settings=best,
             baseline=scores.pop("baseline"),
             tuned=scores.pop("tuned"),

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.evaluation.intervals import chance_of_gain
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.evaluation.splits import UNSEEN
 from domain_cbir.features.profile import Profile
@@ -15,15 +14,12 @@ from domain_cbir.results import Progress
 from domain_cbir.runs import Convergence, Run
 from domain_cbir.store.database import Store
 from domain_cbir.weighting import profiles, records
-from domain_cbir.weighting.experiment import FITNESS, MAP, Experiment, can_learn
+from domain_cbir.weighting.experiment import FITNESS, Experiment, can_learn
 from domain_cbir.weighting.methods import methods_for
 from domain_cbir.weighting.methods.base import Learned, Lesson, Method
 from domain_cbir.weighting.search import Search, seed_for
+from domain_cbir.weighting.verdict import LEAST_GAIN, Verdict
 
-# Queries are each other's hits, which about doubles the variance of a gain. So this acts like 0.02.
-SIGNIFICANCE = 0.002
-LEAST_GAIN = 0.01  # smaller gains pass that test on shuffled labels, and no user would notice them
-LEAST_GROUPS = 7  # with fewer, even a gain in every group could be chance
 CONTROL = "random search"
 # Unasked, no method may cost a large archive a second reading, nor take most of the time.
 MOST_FRAMES_TO_READ_UNASKED, BUDGET_UNASKED = 5000, 250
@@ -69,22 +65,21 @@ class Tuning:
     def _able_entrants(self) -> list[_Entrant]:
         experiment, recipe, entrants = self._experiment, self._recipe, []
         for name, method in methods_for(recipe, experiment.start_without(UNSEEN)).items():
-            asked, by_labels = name == recipe.method, experiment.bench.items.pools is None
-            if (method.supervised or method.reads_files) and not by_labels:
-                if asked:
+            budget, needs_labels = recipe.budget or method.budget, method.supervised or method.reads_files
+            if needs_labels and experiment.by_feedback:
+                if name == recipe.method:
                     raise CbirError(f"The method {name} needs labels. For feedback, try weights or auto.")
-            elif asked or not (method.supervised or method.reads_files):
-                entrants.append(
-                    _Entrant(
-                        name, method(experiment.bench, recipe, self._progress), recipe.budget or method.budget
-                    )
-                )
-            elif experiment.apart if method.supervised else self._can_reread():
-                budget = min(recipe.budget or method.budget, BUDGET_UNASKED)
-                entrants.append(_Entrant(name, method(experiment.bench, recipe, self._progress), budget))
+                continue
+            if needs_labels and name != recipe.method:
+                if not self._suits_unasked(method):
+                    continue
+                budget = min(budget, BUDGET_UNASKED)
+            entrants.append(_Entrant(name, method(experiment.bench, recipe, self._progress), budget))
         return entrants
 
-    def _can_reread(self) -> bool:
+    def _suits_unasked(self, method: type[Method]) -> bool:
+        if method.supervised:
+            return self._experiment.apart
         files = self._store.files
         return self._store.items.counts()["frames"] <= MOST_FRAMES_TO_READ_UNASKED and all(
             one.state == "present" and one.source.is_as_stamped() for one in files
@@ -138,23 +133,44 @@ class Tuning:
         }
         others = experiment.tables(rivals, self._progress, baseline=False) | ({} if alone else tables)
         tuned = _picked_fairly(tables, experiment.halves)
-        chance = chance_of_gain((tuned - baseline)[:, FITNESS], experiment.groups, self._recipe.seed)
-        gains = (tuned - baseline).mean(axis=0)
-        by_group = np.bincount(experiment.groups, (tuned - baseline)[:, FITNESS])
-        unanimous = by_group.min() >= 0 and np.count_nonzero(by_group) >= LEAST_GROUPS
-        better = bool(
-            (chance < SIGNIFICANCE or unanimous) and gains[FITNESS] >= LEAST_GAIN and gains[MAP] >= 0
-        )
+        verdict = self._in_view_of_the_active(Verdict.of(experiment, tuned, baseline), tuned, baseline)
         scored = replace(
             run,
             status="finished",
-            verdict=_verdict(better, gains, len(set(experiment.groups))),
-            p_value=chance,
+            verdict=verdict.words,
+            p_value=verdict.p_value,
             baseline=experiment.summary(baseline, baseline),
             tuned=experiment.summary(tuned, baseline),
             rivals={name: experiment.summary(table, baseline) for name, table in others.items()},
         )
-        return scored, better
+        return scored, verdict.better
+
+    def _in_view_of_the_active(self, verdict: Verdict, tuned: np.ndarray, baseline: np.ndarray) -> Verdict:
+        """The active profile may have learned from other labels or groups than today's."""
+        experiment, active = self._experiment, self._store.profiles.active()
+        if not active.run or experiment.by_feedback:
+            return verdict
+        earlier = self._store.runs.get(active.run)
+        if experiment.baseline_name != active.name:
+            if not verdict.better or earlier.method in (one.name for one in self._entrants):
+                return verdict
+            words = (
+                f"Better than the untuned ranking. But {active.name} has learned from all these groups, so "
+                f"the two cannot be compared: use --method auto, which tries {earlier.method} anew."
+            )
+            return replace(verdict, better=False, words=words)
+        outdated = (
+            earlier.method == self._leader.name and earlier.options.get("labels") != experiment.labels_digest
+        )
+        if verdict.better or not outdated or (tuned - baseline)[:, FITNESS].mean() < -LEAST_GAIN:
+            return verdict
+        untuned = {"untuned": dict.fromkeys(experiment.held_out, self._store.profiles.default())}
+        if Verdict.of(
+            experiment, tuned, experiment.tables(untuned, self._progress, baseline=False)["untuned"]
+        ).better:
+            words = f"As good as {active.name} and better than untuned, and it has today's labels."
+            return replace(verdict, better=True, words=words)
+        return verdict
 
     def _save(self, run: Run, name: str | None) -> Run:
         store, learned = self._store, self._leader.learned
@@ -187,15 +203,3 @@ def _best(tables: dict[str, np.ndarray], queries: np.ndarray | slice) -> str:
 def _picked_fairly(tables: dict[str, np.ndarray], half: np.ndarray) -> np.ndarray:
     """The best of several looks better than it is, so each half of the groups picks the other's method."""
     return np.where(half[:, None], tables[_best(tables, ~half)], tables[_best(tables, half)])
-
-
-def _verdict(better: bool, gains: np.ndarray, groups: int) -> str:
-    if better:
-        return "Better on held-out items, by more than chance."
-    if min(gains[FITNESS], gains[MAP]) <= 0:
-        return "No better on held-out items."
-    if gains[FITNESS] < LEAST_GAIN:
-        return f"Higher on held-out items, but by less than {LEAST_GAIN}, which is too little to act on."
-    if groups < LEAST_GROUPS:
-        return f"Higher on held-out items, but it takes {LEAST_GROUPS} groups of them to rule out chance."
-    return "Higher on held-out items, but by no more than chance could give."

@@ -56,3 +56,8 @@ def test_a_sample_of_very_many_labels_keeps_some_whole_and_prefers_those_with_qu
     kept, counts = np.unique(labels[sample(items, 100, 0)], return_counts=True)
     assert_array_equal(counts, [4] * 25)
     assert not (kept % 2).any()
+
+
+def test_no_group_of_a_rare_label_is_alone_in_its_fold():
+    items = labelled(np.repeat(range(6), range(4, 10)), np.arange(39))
+    assert np.unique(afresh(items) * 6 + items.labels, return_counts=True)[1].min() == 2

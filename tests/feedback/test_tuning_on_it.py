@@ -28,8 +28,8 @@ def test_sessions_teach_tune_without_any_label(photos):
     run = photos.tune("weights", from_feedback=True, budget=100)
     assert run.activated
     assert photos.profiles()[-1].weights["glcm"] > 0.2
-    with pytest.raises(CbirError, match="has not learned from"):
-        photos.tune(from_feedback=True)
+    again = photos.tune("weights", from_feedback=True, budget=100)
+    assert (again.activated, again.options["start"]) == (False, "default")
 
 
 def test_too_little_feedback_is_explained(photos):

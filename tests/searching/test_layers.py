@@ -114,3 +114,37 @@ def test_series_and_blocks_take_a_layer(tmp_path, method, domain):
     collection.activate(collection.tune(method, budget=8).profile)
     hits = collection.search(tmp_path / "in/ct_head/1.png", 7)[0].hits
     assert ({hit.label for hit in hits}, method in hits[0].contributions) == ({"ct_head"}, True)
+
+
+def test_a_new_label_or_a_returning_file_does_not_flatter_a_projection(photos, tmp_path):
+    photos.tune("projection", budget=8)
+    before = photos.evaluate()
+    assert before.precision_at[20] > 0.8 > before.untuned_map  # of 39 relevant among 119, not 7 among 23
+    (tmp_path / "in/a").rename(tmp_path / "away")
+    photos.index(tmp_path / "in", prune=True)
+    (tmp_path / "away").rename(tmp_path / "in/a")
+    photos.index(tmp_path / "in", label_from_folder=True)
+    assert photos.evaluate() == before
+    write_kinds(tmp_path / "new", range(300, 330))
+    photos.index(tmp_path / "new", labels=write_labels(tmp_path / "l.csv", "path,label", [("new", "mixed")]))
+    assert photos.evaluate().per_label["mixed"].map < 0.5
+
+
+def test_a_wrong_label_is_not_voted_back_and_its_correction_is_learned(photos, tmp_path):
+    path = tmp_path / "in/a/0.png"
+    photos.label(write_labels(tmp_path / "l.csv", "path,label", [(path, "c")]))
+    assert photos.tune("projection", budget=8).activated
+    assert photos.search(path)[0].vote == photos.search(path, profile="default")[0].vote
+    assert photos.search(path, where={"Label": "b"})[0].vote is None
+    assert not photos.tune("projection", budget=8).activated
+    photos.label(write_labels(tmp_path / "l.csv", "path,label", [(path, "a")]))
+    assert photos.tune("projection", budget=8).activated
+    assert photos.search(path)[0].hits[0].label == "a"
+
+
+def test_new_groups_do_not_let_an_untested_method_replace_a_projection(photos, tmp_path):
+    active = photos.tune("projection", budget=8).profile
+    rows = [(item.id, (item.id - 1) // 4) for item in photos.items()]
+    photos.label(write_labels(tmp_path / "l.csv", "item id,group", rows))
+    run = photos.tune("weights", by="dimension", budget=300)
+    assert (run.tuned.gain > 0.05, run.activated, active in run.verdict) == (True, False, True)
