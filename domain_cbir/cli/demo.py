@@ -36,7 +36,7 @@ def demo(
             "cyan",
         )
         show_indexed(stop.indexed)
-        say(f"$ domain-cbir tune {db} --budget {stop.tuned.options['budget']} --seed {seed}", "cyan")
+        say(f"$ domain-cbir tune {db} --method {stop.tuned.method} --seed {seed}", "cyan")
         show_run(stop.tuned)
         say(f"$ domain-cbir query {db} {short(stop.query)} -k {len(stop.results[0].hits)}", "cyan")
         show_results(stop.results, stop.collection.domain)

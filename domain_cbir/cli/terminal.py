@@ -88,7 +88,7 @@ def note_list(lines: Iterable[str], *, every: bool, most: int = EXAMPLES) -> Non
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal. A log gets a line now and then."""
+    """A bar on a terminal. A log gets a line now and then, for a stage that lasts."""
     from rich import progress as bars
 
     console = Console(stderr=True)
@@ -103,6 +103,7 @@ def progress_bar() -> Iterator[Progress]:
                 for finished in list(tasks):
                     bar.remove_task(tasks.pop(finished))
                 tasks[stage] = bar.add_task(stage, total=total)
+                logged = time.monotonic()
             bar.update(tasks[stage], completed=done, total=total)
             if bar.disable and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
                 note(f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))

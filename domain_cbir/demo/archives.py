@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from domain_cbir.demo.dicom_writing import series_of, write_series
-from domain_cbir.demo.lint import GRADES, bale_of, lint_photo
+from domain_cbir.demo.lint import GRADES, Grade, bale_of, lint_photo, with_stray_light
 from domain_cbir.demo.phantoms import ANATOMIES, phantom
 
 PER_LABEL = 6
@@ -35,15 +35,15 @@ def write_cotton(folder: Path, random: np.random.Generator) -> Path:
     for number, (_, label) in enumerate(product(range(PER_LABEL), GRADES), start=1):
         bale = bale_of(GRADES[label], random)
         for side in "ab":
-            Image.fromarray(lint_photo(bale, random)).save(
-                folder / f"archive/{number:03}_{side}.jpg", quality=92
-            )
+            _photograph(bale, random, folder / f"archive/{number:03}_{side}.jpg")
         rows.append((f"{number:03}", label))
     _write_labels(folder, rows)
-    Image.fromarray(lint_photo(bale_of(GRADES["spotted"], random), random)).save(
-        folder / "new-sample.jpg", quality=92
-    )
+    _photograph(bale_of(GRADES["spotted"], random), random, folder / "new-sample.jpg")
     return folder / "new-sample.jpg"
+
+
+def _photograph(bale: Grade, random: np.random.Generator, path: Path) -> None:
+    Image.fromarray(with_stray_light(lint_photo(bale, random), random)).save(path, quality=92)
 
 
 def _write_labels(folder: Path, rows: Iterable[tuple[str, str]]) -> None:

@@ -15,8 +15,9 @@ from domain_cbir.report.runs_page import runs_page
 from domain_cbir.results import IndexReport, Progress, Results
 from domain_cbir.runs import Run
 
-HITS, BUDGET = 5, 200
+HITS = 5
 _WRITERS = {"medical": write_scans, "cotton": write_cotton}
+_METHODS = {"medical": "weights", "cotton": "blocks"}
 _MARK = "SYNTHETIC.txt"
 _NOTICE = "Synthetic data, made by the demo. It says nothing about real scans or cotton."
 
@@ -55,7 +56,7 @@ def _visit(folder: Path, domain: str, seed: int, progress: Progress) -> Stop:
     archive, labels = folder / domain / "archive", folder / domain / "labels.csv"
     collection = Collection.at(folder / f"{domain}.db", domain)
     indexed = collection.index(archive, labels=labels, progress=progress)
-    tuned = collection.tune(seed=seed, budget=BUDGET, progress=progress)
+    tuned = collection.tune(_METHODS[domain], seed=seed, progress=progress)
     progress("Searching", 0, None)
     results = collection.search(query, HITS)
     pages = {
