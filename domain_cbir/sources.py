@@ -55,6 +55,14 @@ class Source:
             # With no size, zipfile inflates all that there is before it cuts to the size it was told.
             return stream.read(-1 if self.member is None else self._entry().file_size)
 
+    def read_unchanged(self, digest: str) -> bytes:
+        """The bytes that were indexed under `digest`. The error completes "The file ..."."""
+        if not self.exists():
+            raise UnusableFile("is missing")
+        if digest_of(data := self.read()) != digest:
+            raise UnusableFile("has changed since it was indexed")
+        return data
+
     def digest(self) -> str:
         with self._open(limited=True) as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]

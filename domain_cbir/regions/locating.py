@@ -15,7 +15,7 @@ from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.indexing.reading import quiet_decoders
 from domain_cbir.regions.matching import Matcher
 from domain_cbir.results import Origin, Progress, no_progress
-from domain_cbir.sources import Source, digest_of
+from domain_cbir.sources import Source
 
 __all__ = ["Box", "Place", "Region"]
 
@@ -86,10 +86,7 @@ class Region:
         problems = []
         for (source, digest), indexes in by_file.items():
             try:
-                if not source.exists():
-                    raise UnusableFile("is missing")
-                if digest_of(data := source.read()) != digest:
-                    raise UnusableFile("has changed since it was indexed")
+                data = source.read_unchanged(digest)
                 with quiet_decoders():
                     found = self._domain.planes(data, [origins[index].number for index in indexes])
                 planes |= {index: found[origins[index].number] for index in indexes}

@@ -41,7 +41,7 @@ def _section(run: Run, profile: ProfileInfo | None) -> dict[str, object]:
 
 
 def _charts(run: Run) -> Iterator[Markup]:
-    fitness, order = run.options["fitness"], list(run.contenders)
+    fitness, order = run.options["fitness"].replace("map", "mAP"), list(run.contenders)
     if lines := _convergence(run):
         yield line_chart(
             lines, "evaluations", f"best {fitness} on the training items", unit=False, order=order

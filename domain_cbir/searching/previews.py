@@ -9,7 +9,7 @@ from domain_cbir.domains.base import Domain
 from domain_cbir.errors import UnusableFile
 from domain_cbir.indexing.reading import quiet_decoders
 from domain_cbir.results import Origin
-from domain_cbir.sources import Source, digest_of
+from domain_cbir.sources import Source
 
 Preview = dict[str, np.ndarray] | str  # uint8 pictures by the name of the view, or why there are none
 
@@ -20,10 +20,7 @@ def previews(domain: Domain, origins: Iterable[Origin], side: int) -> Iterator[t
         by_file[Source(origin.file, origin.member), origin.digest].append(origin)
     for (source, digest), frames in by_file.items():
         try:
-            if not source.exists():
-                raise UnusableFile("is missing")
-            if digest_of(data := source.read()) != digest:
-                raise UnusableFile("has changed since it was indexed")
+            data = source.read_unchanged(digest)
             with quiet_decoders():
                 pictures = domain.previews(data, [origin.number for origin in frames], side)
             yield from ((origin, pictures[origin.number]) for origin in frames)
