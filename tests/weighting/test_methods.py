@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from domain_cbir import CbirError
 from domain_cbir.optimizers.catalogue import OPTIMIZERS
 from domain_cbir.weighting import search
 from domain_cbir.weighting.methods import METHODS
@@ -104,7 +105,7 @@ def four_bales(folder):
     return collection
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["weights", "select", "blocks", "extraction"])
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_four_items_and_four_evaluations_are_enough_to_end(originals, method, optimizer):
     collection = originals(four_bales)
@@ -114,10 +115,17 @@ def test_four_items_and_four_evaluations_are_enough_to_end(originals, method, op
     assert 1 / 3 <= fit.fitness <= 1  # each query has one item to find among three
 
 
-@pytest.mark.parametrize("method", ["auto", *METHODS])
+@pytest.mark.parametrize("method", ["auto", *(name for name in METHODS if name != "projection")])
 def test_four_items_prove_nothing(originals, method):
     run = originals(four_bales).tune(method, budget=4)
     assert (run.status, run.queries, run.activated) == ("finished", 4, False)
+
+
+def test_a_projection_says_what_it_needs(originals):
+    with pytest.raises(CbirError, match="two labels 10 groups each"):
+        originals(four_bales).tune("projection")
+    with pytest.raises(CbirError, match="Use `tune`"):
+        originals(four_bales).fit("projection")
 
 
 @pytest.mark.parametrize("method", ["weights", "select", "extraction"])

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from domain_cbir import Collection
-from tests.builders import write_labels, write_photo
+from tests.builders import write_labels, write_photo, write_scan
 from workflows.running import run
 
 # Near enough that rankings make mistakes.
@@ -22,6 +22,10 @@ def small_data(tmp_path_factory):
             write_photo(data / name / path, seed, TINTS[label])
         write_labels(data / name / "labels.csv", "path,label,surface", rows)
         write_labels(data / name / "train.csv", "path,label,surface", rows[::2])
+    rows = [(f"{label}/{n}", label, f"{label}{n}") for label in ("ct_chest", "mr_brain") for n in range(3)]
+    for path, label, patient in rows:
+        write_scan(data / "ct_mr_regions" / path, patient, label, count=2)
+    write_labels(data / "ct_mr_regions/labels.csv", "path,label,group", rows)
     return data
 
 

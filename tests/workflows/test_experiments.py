@@ -66,7 +66,13 @@ def test_the_papers_are_reproduced_on_small_sets(program, small_data, work, monk
     options = "--data", small_data, "--work", work, "--out", work, "--seeds", 1, "--effort", 0.005
     code, said = program(reproduce.main, *options)
     assert (code, "nan" in said) == (0, False)
-    for claim in ("both > baseline", "PSO > given blocks", "weighted > selected"):
+    for claim in (
+        "both > baseline",
+        "PSO > given blocks",
+        "weighted > selected",
+        "colour only",
+        "combined > Zernike",
+    ):
         assert f"| {claim} |" in said
     assert "15 held-out queries" in (work / "method1.html").read_text(encoding="utf-8")
 
