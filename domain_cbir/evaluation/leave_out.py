@@ -38,9 +38,15 @@ def ranked(ranker: Ranker, items: Labelled, query: int) -> np.ndarray:
 
 
 def at_full_size(relevant: np.ndarray, items: Labelled, query: int) -> np.ndarray:
-    """A ranking of one pool, stretched to all the items, so that its top k stands for theirs."""
-    count = np.count_nonzero(items.groups != items.groups[query])
-    return relevant[np.arange(count) * len(relevant) // count]
+    """A ranking of one pool, stretched to as many relevant and irrelevant items as there are in all."""
+    if items.pools is None:
+        return relevant
+    alike = (items.labels == items.labels[query])[items.groups != items.groups[query]]
+    copies = np.zeros(len(relevant), np.intp)
+    for kind in (True, False):
+        here = np.count_nonzero(relevant == kind)
+        copies[relevant == kind] = np.diff(np.arange(here + 1) * np.count_nonzero(alike == kind) // here)
+    return np.repeat(relevant, copies)
 
 
 def sampled(places: np.ndarray, most: int, seed: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from domain_cbir import CbirError, Collection, Profile, Ranker
 from domain_cbir.evaluation import metrics
 from domain_cbir.evaluation.intervals import intervals
 from domain_cbir.evaluation.labelled import Labelled
-from domain_cbir.evaluation.leave_out import evaluate
+from domain_cbir.evaluation.leave_out import at_full_size, evaluate
 from domain_cbir.results import no_progress
 from tests.builders import write_album, write_labels, write_photo
 
@@ -51,6 +51,14 @@ def test_a_worked_evaluation_leaves_out_the_group():
     assert scores.map == pytest.approx((1 / 3 + 1 / 3 + (1 / 4 + 2 / 5) / 2) / 3)
     assert scores.precision_at[1] == 0
     assert scores.chance == pytest.approx((1 / 4 + 1 / 4 + 2 / 5) / 3)
+
+
+def test_a_pool_is_stretched_to_the_true_count_of_each_kind():
+    # The query has 3 relevant items and 8 others in all, of which its pool holds 2 and 2.
+    labels, pools = np.array([0] * 4 + [1] * 8), np.array([0, 0, 0, 1, 0, 0] + [1] * 6)
+    items = Labelled(np.arange(12), labels, np.arange(12), ["a", "b"], pools)
+    stretched = at_full_size(np.array([1, 0, 1, 0], bool), items, 0)
+    assert stretched.astype(int).tolist() == [1, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0]
 
 
 def test_many_items_are_sampled_as_queries_but_all_are_searched():
