@@ -394,13 +394,8 @@ class Collection:
     ) -> Profile | None:
         """None if they are those in use. The block size stays unless another is named."""
         current = store.profiles.default()
-        text = (
-            str(current)
-            if features is None
-            else features
-            if isinstance(features, str)
-            else ",".join(features)
-        )
+        features = str(current) if features is None else features
+        text = features if isinstance(features, str) else ",".join(features)
         wanted = self._parse(text, block_size)
         if block_size is None and "block_size" not in text.lower() and wanted.block_size:
             wanted = self._parse(text, current.block_size)

@@ -93,15 +93,13 @@ def tune(
             preset=preset,
             settings={key.strip(): values[-1] for key, values in changes.items()},
             block_weights=block_weights,
-            **{
-                "budget": budget,
-                "fitness": fitness,
-                "k": k,
-                "by": by,
-                "grid": grid,
-                "queries": queries,
-                "seed": seed,
-            },
+            budget=budget,
+            fitness=fitness,
+            k=k,
+            by=by,
+            grid=grid,
+            queries=queries,
+            seed=seed,
         )
     _report(collection, run, html, json)
 
@@ -141,15 +139,13 @@ def sweep(
             profile=profile,
             where=conditions,
             progress=progress,
-            **{
-                "budget": budget,
-                "fitness": fitness,
-                "k": k,
-                "by": by,
-                "grid": grid,
-                "queries": queries,
-                "seed": seed,
-            },
+            budget=budget,
+            fitness=fitness,
+            k=k,
+            by=by,
+            grid=grid,
+            queries=queries,
+            seed=seed,
         )
     _report(collection, run, html, json)
 

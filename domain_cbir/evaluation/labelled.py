@@ -1,6 +1,6 @@
 """The labelled items of a collection, as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,11 +23,8 @@ class Labelled:
     def of(cls, numbers: np.ndarray, labels: Sequence[str], groups: Sequence[str | None]) -> "Labelled":
         names = sorted(set(labels))
         label_codes = {name: code for code, name in enumerate(names)}
-        # Numbered by first appearance, so that the codes do not depend on the key that hashed the groups.
-        codes: dict[str | int, int] = {}
-        group_codes = [codes.setdefault(group or place, len(codes)) for place, group in enumerate(groups)]
         coded = np.array([label_codes[label] for label in labels], np.intp)
-        return cls(numbers, coded, np.array(group_codes, np.intp), names)
+        return cls(numbers, coded, group_codes(groups), names)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -59,6 +56,14 @@ class Labelled:
         relevant, pools = self.relevant_counts(), self.pool_of(slice(None))
         candidates = _counts_alike(pools) - _counts_alike(pools, self.groups)
         return (relevant > 0) & (self.pools is None or relevant < candidates)
+
+
+def group_codes(groups: Iterable[str | None]) -> np.ndarray:
+    """Numbered by first appearance, so that they do not depend on the key that hashed the groups."""
+    codes: dict[str | int, int] = {}
+    return np.array(
+        [codes.setdefault(group or place, len(codes)) for place, group in enumerate(groups)], np.intp
+    )
 
 
 def _counts_alike(*columns: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
 """Finds the items under a query's paths, exactly as `index` would, but stores nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def read_queries(
     skipped |= walk.problems
     if not stacks:
         raise nothing_usable(domain, roots, skipped)
-    columns = _columns_in_names(store, domain)
+    columns = cache(lambda: _columns_in_names(store, domain))  # it reads every item's meta, so only on demand
     order = {source: place for place, source in enumerate(sources)}
     stacks.sort(key=lambda stack: min(order[one.source] for one in stack))
     return [_query(store, domain, stack, group, columns) for stack in stacks], [
@@ -104,9 +105,10 @@ def _stored(store: Store, profile: Profile, source: Source) -> Content | None:
         digest = known.digest if known and known.source.stamp == source.stamp else source.digest()
     except UnusableFile:
         return None  # reading it will say why
-    content = store.files.content(digest)
+    if not (content := store.files.content(digest)):
+        return None
     vectors = {key: store.vectors.of_content(digest, term) for key, term in profile.extractors.items()}
-    if not content or not all(vectors.values()):
+    if not all(vectors.values()):
         return None
     frames = [
         replace(frame, vectors={key: rows[frame.number] for key, rows in vectors.items()})
@@ -116,7 +118,7 @@ def _stored(store: Store, profile: Profile, source: Source) -> Content | None:
 
 
 def _query(
-    store: Store, domain: Domain, stack: Stack, group: str | None, columns: dict[str, LabelKey]
+    store: Store, domain: Domain, stack: Stack, group: str | None, columns: Callable[[], dict[str, LabelKey]]
 ) -> Query:
     content, origins = stack[0].content, [one.origin for one in stack]
     own = store.items.holding(stack)
@@ -136,7 +138,7 @@ def _query(
     if group is not None:
         kin += ids_where(store, domain, {"group": group}) or []
     elif not own:
-        kin += store.items.grouped_with(_namesakes(store, columns, item.paths[0]), None)
+        kin += store.items.grouped_with(_namesakes(store, columns(), item.paths[0]), None)
     return Query(item, vectors, own, kin, key_of(stack), range(len(stack)))
 
 

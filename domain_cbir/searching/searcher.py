@@ -76,7 +76,7 @@ class Searcher:
             numbers, distances = ranker.nearest(query.vectors, count, among=among, exact=request.exact)
             hits = self._hits(query, numbers, distances)
         outside = bool(hits) and not (session and session.relevant) and self._is_outside(query, numbers)
-        if is_supervised(ranker.profile) and (query.own or query.kin) and not session:
+        if is_supervised(ranker.profile) and (query.own or query.kin) and not (session or outside):
             # A projection that learned this item's label, or its group's, would only repeat it.
             numbers, distances = ranker.plain.nearest(query.vectors, count, among=np.flatnonzero(allowed))
         vote = None if outside else self._vote(self._scan.ids[numbers].tolist(), distances.tolist())

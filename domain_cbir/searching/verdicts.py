@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from domain_cbir.evaluation.labelled import group_codes
 from domain_cbir.ranking.measure import evenly_spaced
 from domain_cbir.ranking.ranker import Ranker, thinned
 from domain_cbir.results import Vote
@@ -36,8 +37,7 @@ def limit_of_likeness(store: Store, scan: Scan) -> float:
     item_bytes = sum(matrix.nbytes for matrix in ranker.vectors.values()) / len(ranker)
     sample = evenly_spaced(len(ranker), int(np.clip(_SAMPLE_BYTES / item_bytes, _PROBES, _SAMPLE_ITEMS)))
     named = store.items.groups_of(ids := scan.ids[sample].tolist())
-    codes: dict[str | int, int] = {}
-    groups = np.array([codes.setdefault(named[item] or item, len(codes)) for item in ids])
+    groups = group_codes(named[item] for item in ids)
     name = f"likeness {ranker.profile} {digest_of(groups.tobytes())}"
     return float(ScanCache(store).remember(name, lambda: np.array([_limit(ranker, sample, groups)]))[0])
 

@@ -82,6 +82,9 @@ class ScanCache:
             )
         return Scan(self._revision, ids, ranker)
 
+    def scan_of_all_features(self) -> Scan:
+        return self.scan(Profile(tuple(self._store.profiles.kept_features().values())))
+
     def remember(self, name: str, build: Callable[[], np.ndarray]) -> np.ndarray:
         """An array that holds until the items change. `name` must say all else that it depends on."""
         return self._array(name, lambda file: np.save(file, build()))

@@ -184,7 +184,7 @@ class Experiment:
 
 def bench_of(store: Store, domain: Domain, ids: set[int] | None, seed: int) -> tuple[Bench, Rows]:
     """The labelled items, or as many as the memory allows; and the id, label and group of each."""
-    scan = ScanCache(store).scan(Profile(tuple(store.profiles.kept_features().values())))
+    scan = ScanCache(store).scan_of_all_features()
     rows, items = labelled(store, scan, ids)
     _require_two_shared_labels(items)
     places = splits.sample(items, _most_items(scan, items), seed)

@@ -10,7 +10,6 @@ from domain_cbir.errors import CbirError
 from domain_cbir.evaluation import splits
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.evaluation.splits import TRAINED, UNSEEN
-from domain_cbir.features.profile import Profile
 from domain_cbir.results import Progress
 from domain_cbir.store.database import Store
 from domain_cbir.store.profiles import DEFAULT
@@ -47,7 +46,7 @@ class FeedbackExperiment(Experiment):
             (item, f"{session}" if relevant else f"{session} {item}", groups[item])
             for session, item, relevant in judged
         ]
-        scan = ScanCache(store).scan(Profile(tuple(store.profiles.kept_features().values())))
+        scan = ScanCache(store).scan_of_all_features()
         numbers, labels = scan.numbers(row[0] for row in rows), [row[1] for row in rows]
         items = replace(
             Labelled.of(numbers, labels, [group or f"\0{item}" for item, _, group in rows]), pools=sessions

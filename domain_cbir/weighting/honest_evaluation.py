@@ -58,7 +58,8 @@ def evaluate(
         else None
     )
     profiles = {fold: provenance.without(fold) for fold in set(folds[places].tolist())}
-    if all(one.extractors.keys() <= store.profiles.kept_features().keys() for one in profiles.values()):
+    kept = store.profiles.kept_features().keys()
+    if all(one.extractors.keys() <= kept for one in profiles.values()):
         rankers = {fold: cache.scan(profile).ranker for fold, profile in profiles.items()}
     else:
         bench = Bench.of(store, domain, scan, items, _EVERY_FRAME)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from domain_cbir.features.profile import Profile, Term
-from domain_cbir.ranking.measure import Measure, evenly_spaced
+from domain_cbir.ranking.measure import Measure
+from domain_cbir.ranking.ranker import thinned
 from domain_cbir.weighting.bench import Bench
 from domain_cbir.weighting.cases import Cases
 
@@ -32,13 +33,12 @@ def split_distances(
     """
     ranker, parts = bench.ranker(start), cases.empty_parts(count)
     for case, (query, order) in enumerate(zip(cases.queries, cases.order, strict=True)):
-        frames = ranker.frames_of(cases.items.numbers[query])
-        taken = evenly_spaced(len(frames[start.terms[0].key]), QUERY_FRAMES)
-        probes = {key: matrix[taken] for key, matrix in frames.items()}
-        for probe, rows in enumerate(ranker.matched_rows(probes, cases.items.numbers[order])):
+        probes = thinned(ranker.frames_of(cases.items.numbers[query]), QUERY_FRAMES)
+        matched = ranker.matched_rows(probes, cases.items.numbers[order])
+        for probe, rows in enumerate(matched):
             columns = [
                 split(term, measure, ranker.vectors[term.key], rows, probes[term.key][probe])
                 for split, term, measure in zip(splitters, start.terms, ranker.measures, strict=True)
             ]
-            parts[case, :count] += np.hstack(columns).T / len(taken)
+            parts[case, :count] += np.hstack(columns).T / len(matched)
     return parts
