@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
+from domain_cbir.rigs import Calibration
+
 # Called with the name of a stage, the steps done, and the steps in all if that is known.
 Progress = Callable[[str, int, int | None], None]
 
@@ -21,11 +23,15 @@ class Origin:
     member: str | None
     number: int
     digest: str
+    calibration: Calibration | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Item:
-    """A stack or a photo. `id` is None for a query that is not in the collection."""
+    """A stack or a photo. `id` is None for a query that is not in the collection.
+
+    `calibration` is the id of the one that its photo was read with.
+    """
 
     id: int | None
     paths: list[str]
@@ -34,6 +40,7 @@ class Item:
     group: str | None
     meta: dict[str, str]
     origins: list[Origin] = field(repr=False, compare=False, metadata={"json": False})
+    calibration: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

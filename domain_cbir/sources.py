@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.rigs import Calibration
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -30,11 +31,15 @@ _MEMBERS_OF_DOCUMENTS = {"[Content_Types].xml", "mimetype", "META-INF/MANIFEST.M
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file, or the `member` of a zip file. `stamp` changes whenever the content may have."""
+    """A file, or the `member` of a zip file. `stamp` changes whenever the content may have.
+
+    Its pixels are to be read with the `calibration`.
+    """
 
     file: str
     member: str | None = None
     stamp: str = ""
+    calibration: Calibration | None = field(default=None, repr=False, compare=False)
 
     @property
     def path(self) -> str:

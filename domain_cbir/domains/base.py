@@ -11,6 +11,7 @@ import numpy as np
 
 from domain_cbir.domains.plane import Plane
 from domain_cbir.features.picture import Picture
+from domain_cbir.rigs import Calibration
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Domain(ABC):
     notice = ""  # shown on every page
     paths_are_private = False
     hashes_groups = False
+    is_graded = False  # whether it has a rig to calibrate, and samples to grade
     label_keys: tuple[LabelKey, ...] = ()
 
     @cached_property
@@ -85,6 +87,14 @@ class Domain(ABC):
     @abstractmethod
     def previews(self, data: bytes, numbers: Sequence[int], side: int) -> dict[int, dict[str, np.ndarray]]:
         """For each of these frames of a file, uint8 pictures for people by the name of the view."""
+
+    def calibrated(self, picture: Picture, data: bytes, calibration: Calibration | None) -> Picture:
+        """A picture from the file with these bytes, as a perfect rig would have taken it."""
+        return picture
+
+    def time_taken(self, data: bytes) -> str:
+        """In ISO form, where the file says, and where that chooses its calibration."""
+        return ""
 
     def arrange(self, facts: Sequence[Mapping[str, Any]], folders: Sequence[str]) -> Arrangement:
         """Divide one family's frames into items, given the facts and the folder of each."""

@@ -1,16 +1,35 @@
 """Cotton samples: photos whose colour is compared block by block."""
 
+import numpy as np
+
+from domain_cbir.domains import photo_files
 from domain_cbir.domains.base import LabelKey
 from domain_cbir.domains.photo import Photo
+from domain_cbir.features import light
 from domain_cbir.features.picture import BLOCK_FRAME, Picture
+from domain_cbir.rigs import Calibration
 
 
 class Cotton(Photo):
     name = "cotton"
     default_features = "lab_blocks:weight=5,dark_specks"
+    is_graded = True
     label_keys = (
         LabelKey("bale_id", ("baleid", "bale", "baleno", "balenumber"), is_group=True, in_file_names=True),
     )
 
     def prepare(self, picture: Picture) -> Picture:
         return picture.at_most(BLOCK_FRAME)
+
+    def calibrated(self, picture: Picture, data: bytes, calibration: Calibration | None) -> Picture:
+        if not calibration:
+            return picture
+        # A camera that looks straight down writes any orientation, and its lamps do not turn with that.
+        gain = photo_files.turned_upright(light.gain_of(calibration.correction), data)
+        if not calibration.fits(picture.aspect):  # cropped, so where it lay is unknown
+            gain = np.median(gain, axis=(0, 1), keepdims=True)
+        true = light.corrected(light.linear(picture.rgb), calibration.correction, gain)
+        return Picture(light.encoded(true), picture.visible, as_taken=picture.rgb)
+
+    def time_taken(self, data: bytes) -> str:
+        return photo_files.time_taken(data)

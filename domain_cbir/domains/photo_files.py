@@ -73,6 +73,19 @@ def time_taken(data: bytes) -> str:
         return ""
 
 
+def turned_upright(grid: np.ndarray, data: bytes, *, undo: bool = False) -> np.ndarray:
+    """Values laid as the file's pixels are stored, turned as `decode` turns those; or turned back."""
+    with warnings.catch_warnings(action="ignore"), _open(data) as file:
+        turn = _camera_notes(file)[0]
+    if turn is None:
+        return grid
+    quarters = Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_270
+    if undo and turn in quarters:  # every other turn undoes itself
+        turn = quarters[turn is quarters[0]]
+    planes = (Image.fromarray(plane.copy()).transpose(turn) for plane in np.moveaxis(grid, 2, 0))
+    return np.dstack([np.asarray(plane) for plane in planes])
+
+
 def _open(data: bytes) -> Image.Image:
     """The file with its header read and checked, and its pixels not yet."""
     if data[4:12] in _HEIC_BRANDS:

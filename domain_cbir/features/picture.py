@@ -21,11 +21,13 @@ class Picture:
 
     A picture with nothing visible counts as opaque, so that every feature has pixels to measure.
     `portray` draws what a pretrained model should see in place of `rgb`. It is called only for one.
+    `as_taken` is `rgb` before a calibration was applied to it.
     """
 
     rgb: np.ndarray
     visible: np.ndarray | None = None
     portray: Callable[[], np.ndarray] | None = None
+    as_taken: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.visible is not None and not self.visible.any():
@@ -46,6 +48,11 @@ class Picture:
 
     def at_most(self, longest_side: int) -> "Picture":
         return self.resized(longest_side) if max(self.rgb.shape[:2]) > longest_side else self
+
+    @property
+    def aspect(self) -> float:
+        """The long side over the short one."""
+        return max(self.rgb.shape[:2]) / min(self.rgb.shape[:2])
 
     @cached_property
     def working(self) -> "Picture":

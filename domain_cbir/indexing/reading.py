@@ -17,6 +17,7 @@ from domain_cbir.features.deep import encoder
 from domain_cbir.features.picture import Picture
 from domain_cbir.features.profile import Term
 from domain_cbir.indexing.batching import Batcher
+from domain_cbir.rigs import Calibration
 from domain_cbir.sources import ZIP_SIGNATURE, Source, digest_of
 from domain_cbir.store.records import Content, Frame
 
@@ -61,7 +62,7 @@ class Reader:
         """The part of `read` that needs no model, and so can run in any number of workers."""
         try:
             data = source.read()
-            return self._decode(data, digest_of(data))
+            return self._decode(data, digest_of(data), source.calibration)
         except UnusableFile as error:
             return str(error)
         except MemoryError:
@@ -109,7 +110,7 @@ class Reader:
         if digest_of(data := source.read()) == digest:
             yield from (frame.picture.for_models for frame in self.domain.open(data, self.secret).frames)
 
-    def _decode(self, data: bytes, digest: str) -> Draft:
+    def _decode(self, data: bytes, digest: str, calibration: Calibration | None) -> Draft:
         models = self.models
         terms = [term for term in self.terms if term.key not in models]
         frames, pictures = [], []
@@ -119,13 +120,16 @@ class Reader:
                 for number, frame in enumerate(opened.frames):
                     identity = frame.identity or f"{digest}:{number}"
                     pixels = digest_of(frame.picture.rgb.tobytes())[:32]
-                    vectors = {term.key: term.extract(frame.picture) for term in terms}
+                    picture = self.domain.calibrated(frame.picture, data, calibration)
+                    vectors = {term.key: term.extract(picture) for term in terms}
                     frames.append(Frame(number, identity, pixels, frame.facts, vectors))
                     if models and number < MOST_PICTURES_CARRIED:
-                        pictures.append(frame.picture.for_models)
+                        pictures.append(picture.for_models)
         except UnusableFile as error:
             return Draft(Content(digest, digest, problem=str(error), reader=self.domain.decoders))
-        content = Content(digest, opened.family or digest, opened.group, opened.meta, frames)
+        content = Content(
+            digest, opened.family or digest, opened.group, opened.meta, frames, calibration=calibration
+        )
         return Draft(content, pictures if len(pictures) == len(frames) else [])
 
 

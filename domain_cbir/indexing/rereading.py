@@ -19,7 +19,7 @@ def reread(
     """Each frame's place in `origins`, with its values by extractor."""
     places = defaultdict(list)
     for place, origin in enumerate(origins):
-        places[Source(origin.file, origin.member)].append(place)
+        places[Source(origin.file, origin.member, calibration=origin.calibration)].append(place)
     reader = Reader(domain, b"", tuple(extractors))  # the key only hashes groups, which are not wanted
     for done, (source, content) in enumerate(read_all(reader, places), start=1):
         if isinstance(content, str) or content.problem or content.digest != origins[places[source][0]].digest:

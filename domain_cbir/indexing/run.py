@@ -12,6 +12,7 @@ from domain_cbir.indexing.assembly import Changes, assemble
 from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.indexing.pool import read_all
 from domain_cbir.indexing.reading import Reader
+from domain_cbir.indexing.rig import Rig
 from domain_cbir.indexing.survey import nothing_usable, recognised
 from domain_cbir.results import IndexReport, Progress, Skipped
 from domain_cbir.sources import CANNOT_READ, Source, Walk, is_under_any, volume_of
@@ -24,7 +25,15 @@ COMMIT_SECONDS = 1.0  # the most work that a kill can undo
 class IndexRun:
     """After `run`, `items` holds the ids of those with a file under the roots."""
 
-    def __init__(self, store: Store, domain: Domain, workers: int | None, progress: Progress) -> None:
+    def __init__(
+        self,
+        store: Store,
+        domain: Domain,
+        workers: int | None,
+        progress: Progress,
+        calibration: int | None = None,
+    ) -> None:
+        self._calibration = calibration
         self._store, self._domain, self._workers, self._progress = store, domain, workers, progress
         self._seen: set[int] = set()
         self._skipped: dict[str, str] = {}
@@ -129,7 +138,8 @@ class IndexRun:
                 advance()
 
         reader = Reader(self._domain, self._store.settings.secret, terms)
-        for source, outcome in read_all(reader, unknown(), self._workers):
+        rig = Rig(self._store, self._domain, self._calibration)
+        for source, outcome in read_all(reader, map(rig.tagged, unknown()), self._workers):
             self._decoded += 1
             if isinstance(outcome, str):
                 self._skipped[source.path] = outcome

@@ -7,6 +7,7 @@ import numpy as np
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import UnusableFile
+from domain_cbir.features.picture import Picture
 from domain_cbir.indexing.reading import quiet_decoders
 from domain_cbir.results import Origin
 from domain_cbir.sources import Source
@@ -23,6 +24,13 @@ def previews(domain: Domain, origins: Iterable[Origin], side: int) -> Iterator[t
             data = source.read_unchanged(digest)
             with quiet_decoders():
                 pictures = domain.previews(data, [origin.number for origin in frames], side)
-            yield from ((origin, pictures[origin.number]) for origin in frames)
+            for origin in frames:
+                yield (
+                    origin,
+                    {
+                        name: domain.calibrated(Picture(view), data, origin.calibration).rgb
+                        for name, view in pictures[origin.number].items()
+                    },
+                )
         except UnusableFile as error:
             yield from dict.fromkeys(frames, str(error)).items()

@@ -11,6 +11,7 @@ from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.features.profile import Profile
 from domain_cbir.indexing.reading import Reader
+from domain_cbir.indexing.rig import Rig
 from domain_cbir.indexing.stacking import Stack, key_of, stack_family
 from domain_cbir.indexing.survey import nothing_usable, recognised
 from domain_cbir.labels.ids_in_names import in_file_name, in_folder_name
@@ -83,12 +84,12 @@ def read_queries(
 def _contents(
     store: Store, domain: Domain, profile: Profile, sources: list[Source]
 ) -> Iterator[tuple[Source, Content | str]]:
-    unknown = []
+    unknown, rig = [], Rig(store, domain)
     for source in sources:
         if content := _stored(store, profile, source):
             yield source, content
         else:
-            unknown.append(source)
+            unknown.append(rig.tagged(source))
     reader = Reader(domain, store.settings.secret, tuple(profile.extractors.values()))
     if len(unknown) <= MOST_IN_THIS_PROCESS:
         yield from ((source, reader.read(source)) for source in unknown)
@@ -130,6 +131,7 @@ def _query(
         content.group,
         content.meta,
         origins,
+        calibration=content.calibration.id if content.calibration else None,
     )
     for indexed in store.items.get(own[:1]):
         item = replace(item, id=indexed.id, label=indexed.label, group=indexed.group, meta=indexed.meta)

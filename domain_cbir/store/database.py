@@ -12,6 +12,7 @@ from sqlite_utils import Database
 
 from domain_cbir.errors import CbirError
 from domain_cbir.store import migrations
+from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.files import Files
 from domain_cbir.store.items import Items
 from domain_cbir.store.profiles import Profiles
@@ -28,8 +29,9 @@ class Store:
 
     def __init__(self, path: Path, db: Database) -> None:
         self.path, self._db = path, db
-        self.settings, self.files, self.vectors = Settings(db), Files(db), Vectors(db)
-        self.items, self.profiles, self.runs = Items(db), Profiles(db), Runs(db)
+        self.calibrations = Calibrations(db)
+        self.settings, self.files, self.vectors = Settings(db), Files(db, self.calibrations), Vectors(db)
+        self.items, self.profiles, self.runs = Items(db, self.calibrations), Profiles(db), Runs(db)
         self.sessions = Sessions(db)
 
     @property

@@ -8,28 +8,29 @@ from typing import Any
 from sqlite_utils import Database
 
 from domain_cbir.sources import Source
+from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.paths import source_of, stored_name
 from domain_cbir.store.records import Candidate, Content, Frame, KnownFile, State
 from domain_cbir.store.vectors import Vectors
 
 _KNOWN = """
-SELECT files.id, file, member, stamp, volume, state, digest, problem, reader
+SELECT files.id, file, member, stamp, volume, state, digest, problem, reader, calibration
 FROM files JOIN contents ON contents.id = content
 """
 
 
 class Files:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, calibrations: Calibrations) -> None:
+        self._db, self._calibrations = db, calibrations
 
     def at(self, source: Source) -> KnownFile | None:
         """The file that was at this place when it was last looked at."""
         where = "WHERE file = ? AND member IS ? AND state = 'present'"
         row = self._db.execute(_KNOWN + where, [stored_name(source.file), source.member]).fetchone()
-        return _known(row) if row else None
+        return self._known(row) if row else None
 
     def __iter__(self) -> Iterator[KnownFile]:
-        return map(_known, self._db.execute(_KNOWN + "WHERE state IN ('present', 'missing')"))
+        return map(self._known, self._db.execute(_KNOWN + "WHERE state IN ('present', 'missing')"))
 
     def lacking(self, keys: Iterable[str]) -> list[KnownFile]:
         """The usable files that lack the vectors of any of these features."""
@@ -40,7 +41,7 @@ class Files:
                     SELECT 1 FROM features JOIN vectors ON feature = features.id
                     WHERE features.key = wanted.value AND frame = frames.id))
         """
-        return list(map(_known, self._db.execute(_KNOWN + where, [json.dumps(list(keys))])))
+        return list(map(self._known, self._db.execute(_KNOWN + where, [json.dumps(list(keys))])))
 
     def has_tried(self, digest: str, reader: str) -> bool:
         """Whether these bytes are decoded, or have already defeated this reader."""
@@ -49,26 +50,31 @@ class Files:
 
     def content(self, digest: str) -> Content | None:
         """The decoded form of these bytes, less its vectors."""
-        sql = "SELECT id, family, found_group, meta FROM contents WHERE digest = ? AND problem IS NULL"
+        sql = """
+            SELECT id, family, found_group, meta, calibration FROM contents
+            WHERE digest = ? AND problem IS NULL
+        """
         if not (row := self._db.execute(sql, [digest]).fetchone()):
             return None
         sql = "SELECT number, identity, pixels, facts FROM frames WHERE content = ? ORDER BY number"
         frames = [_frame(*one) for one in self._db.execute(sql, [row[0]])]
-        return Content(digest, row[1], row[2], json.loads(row[3]), frames)
+        calibration = self._calibrations.or_none(row[4])
+        return Content(digest, row[1], row[2], json.loads(row[3]), frames, calibration=calibration)
 
     def add(self, content: Content) -> None:
         """Keep a decoded content. Of one that is here already, only the vectors that it lacks are taken."""
         self._db.execute(
             """
-            INSERT INTO contents (digest, family, found_group, meta, problem, reader)
-            VALUES (?, ?, ?, ?, ?, ?)
+            INSERT INTO contents (digest, family, found_group, meta, problem, reader, calibration)
+            VALUES (?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (digest) DO UPDATE SET family = excluded.family, found_group = excluded.found_group,
-                meta = excluded.meta, problem = excluded.problem, reader = excluded.reader
+                meta = excluded.meta, problem = excluded.problem, reader = excluded.reader,
+                calibration = excluded.calibration
             WHERE problem IS NOT NULL
             """,
             [
                 *(content.digest, content.family, content.group, json.dumps(content.meta)),
-                *(content.problem, content.reader),
+                *(content.problem, content.reader, content.calibration and content.calibration.id),
             ],
         )
         for frame in content.frames:
@@ -199,9 +205,9 @@ class Files:
         for file_id, file, member, reason, frames, total in rows:
             yield file_id, source_of(file, member), reason if frames == total else f"in part, {reason}"
 
-
-def _known(row: tuple[Any, ...]) -> KnownFile:
-    return KnownFile(row[0], source_of(*row[1:4]), os.fsdecode(row[4]), *row[5:])
+    def _known(self, row: tuple[Any, ...]) -> KnownFile:
+        source = source_of(row[1], row[2], row[3], self._calibrations.or_none(row[9]))
+        return KnownFile(row[0], source, os.fsdecode(row[4]), *row[5:9])
 
 
 def _frame(number: int, identity: str, pixels: str, facts: str) -> Frame:

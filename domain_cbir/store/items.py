@@ -9,6 +9,7 @@ from sqlite_utils import Database
 
 from domain_cbir.results import Item
 from domain_cbir.sources import Source
+from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.paths import source_of, stored_name
 from domain_cbir.store.records import Assignment, Candidate, Content, origin_of
 
@@ -16,15 +17,16 @@ _LISTED = "(SELECT value FROM json_each(?))"
 
 
 class Items:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, calibrations: Calibrations) -> None:
+        self._db, self._calibrations = db, calibrations
         db.conn.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
 
     def get(self, ids: Iterable[int] | None = None) -> Iterator[Item]:
         """These items, or all, in order of id."""
         rows = self._db.execute(
             f"""
-            SELECT items.id, label, "group", found_meta, given_meta, files.file, member, number, digest
+            SELECT items.id, label, "group", found_meta, given_meta, calibration,
+                files.file, member, number, digest
             FROM items CROSS JOIN placements ON item = items.id JOIN files ON files.id = placements.file
             JOIN frames ON frames.id = frame JOIN contents ON contents.id = frames.content
             WHERE position IS NOT NULL {"" if ids is None else f"AND items.id IN {_LISTED}"}
@@ -32,11 +34,12 @@ class Items:
             """,
             [] if ids is None else [json.dumps(list(ids))],
         )
-        for (item_id, label, group, found, given), frames in groupby(rows, lambda row: row[:5]):
-            origins = [origin_of(source_of(*row[5:7]), *row[7:]) for row in frames]
+        for (item_id, label, group, found, given, calibration), frames in groupby(rows, lambda row: row[:6]):
+            rig = self._calibrations.or_none(calibration)
+            origins = [origin_of(source_of(*row[6:8]), row[8], row[9], rig) for row in frames]
             paths = list(dict.fromkeys(origin.path for origin in origins))
             meta = json.loads(found) | json.loads(given)
-            yield Item(item_id, paths, len(origins), label, group, meta, origins)
+            yield Item(item_id, paths, len(origins), label, group, meta, origins, calibration=calibration)
 
     def places(self) -> Iterator[tuple[int, int, Source]]:
         """Each item's id with the id and place of each of its files, duplicates included.

@@ -2,6 +2,7 @@
 
 import os
 
+from domain_cbir.rigs import Calibration
 from domain_cbir.sources import Source
 
 
@@ -9,5 +10,7 @@ def stored_name(name: str) -> str | bytes:
     return name if name.encode(errors="replace").decode() == name else os.fsencode(name)
 
 
-def source_of(file: str | bytes, member: str | None, stamp: str = "") -> Source:
-    return Source(os.fsdecode(file), member, stamp)
+def source_of(
+    file: str | bytes, member: str | None, stamp: str = "", calibration: Calibration | None = None
+) -> Source:
+    return Source(os.fsdecode(file), member, stamp, calibration)

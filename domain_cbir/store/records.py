@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from domain_cbir.results import Origin
+from domain_cbir.rigs import Calibration
 from domain_cbir.sources import Source
 
 # A missing file keeps its place in its item. A replaced or pruned one loses it at the next assembly.
@@ -32,6 +33,7 @@ class Content:
     frames: list[Frame] = field(default_factory=list)
     problem: str | None = None
     reader: str | None = None
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Candidate:
 
     @property
     def origin(self) -> Origin:
-        return origin_of(self.source, self.frame.number, self.content.digest)
+        return origin_of(self.source, self.frame.number, self.content.digest, self.content.calibration)
 
 
 @dataclass(frozen=True)
@@ -72,5 +74,5 @@ class Assignment:
     meta: dict[str, str] = field(default_factory=dict)
 
 
-def origin_of(source: Source, number: int, digest: str) -> Origin:
-    return Origin(source.path, source.file, source.member, number, digest)
+def origin_of(source: Source, number: int, digest: str, calibration: Calibration | None) -> Origin:
+    return Origin(source.path, source.file, source.member, number, digest, calibration)

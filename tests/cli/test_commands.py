@@ -51,6 +51,7 @@ def test_json_has_the_documented_keys_and_absolute_paths(album, cli, tmp_path):
         "label": "031",
         "group": "g",
         "meta": {"lot": "7"},
+        "calibration": None,
     }
 
     (result,) = cli("query", "photos.db", "album/blue/0.png", "-k", 2, "--json", "--html", "page.html").json

@@ -1,0 +1,91 @@
+"""The methods that put files and labels into a collection."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from domain_cbir.collection.base import Base, Features, File
+from domain_cbir.errors import CbirError, require_whole
+from domain_cbir.features.profile import Profile
+from domain_cbir.labels.applying import apply_table, label_from_folders
+from domain_cbir.labels.table import LabelTable, read_table
+from domain_cbir.results import IndexReport, LabelReport, Progress, no_progress
+from domain_cbir.sources import Paths, canonical, resolve_roots
+from domain_cbir.store import database
+from domain_cbir.store.database import Store
+
+
+class Filling(Base):
+    def index(
+        self,
+        paths: Paths,
+        *,
+        labels: File | None = None,
+        label_column: str | None = None,
+        group_column: str | None = None,
+        label_from_folder: bool = False,
+        features: Features | None = None,
+        block_size: int | None = None,
+        prune: bool = False,
+        calibration: int | None = None,
+        workers: int | None = None,
+        progress: Progress = no_progress,
+    ) -> IndexReport:
+        """Add or refresh the files, folders and zips at `paths`. Only new or changed files are decoded.
+
+        `features` or `block_size` change the whole collection's. `prune` removes what was deleted.
+        `calibration` is the one to read new photos with, in place of that of their dates.
+        """
+        from domain_cbir.indexing.backfill import switch_features
+        from domain_cbir.indexing.run import IndexRun
+        from domain_cbir.indexing.survey import require_input
+
+        require_whole("workers", workers or 1, 1, 512)
+        roots = resolve_roots(paths)
+        table = self._read_labels(labels, label_column, group_column) if labels else None
+        ignored = database.own_paths(self.path) | ({str(table.path)} if table else set())
+        if database.is_vacant(self.path):
+            first = self._parse("default" if features is None else features, block_size)
+            require_input(self.domain, roots, ignored)
+            self._create(first)
+        with database.opened(self.path) as store:
+            profile, run = (
+                self._new_features(store, features, block_size),
+                IndexRun(store, self.domain, workers, progress, calibration),
+            )
+            report = run.run(roots, profile, prune=prune, ignored=ignored)
+            with store.writing():
+                if label_from_folder:
+                    torn = label_from_folders(store, self.domain, run.items, run.changes.refiled)
+                    report = replace(report, in_several_folders=torn)
+                if table:
+                    report = replace(report, labels=apply_table(store, self.domain, table))
+            if profile is None:
+                return report
+            try:
+                decoded = switch_features(store, self.domain, profile, workers, progress)
+            except CbirError as error:
+                raise CbirError(f"The files are indexed, with the old features. {error}") from error
+            return replace(report, decoded=report.decoded + decoded)
+
+    def label(
+        self, file: File, *, label_column: str | None = None, group_column: str | None = None
+    ) -> LabelReport:
+        """Set labels, groups and other columns from a CSV, TSV or xlsx file. Empty cells change nothing."""
+        table = self._read_labels(file, label_column, group_column)
+        with database.opened(self.path) as store, store.writing():
+            return apply_table(store, self.domain, table)
+
+    def _new_features(
+        self, store: Store, features: Features | None, block_size: int | None
+    ) -> Profile | None:
+        """None if they are those in use. The block size stays unless another is named."""
+        current = store.profiles.default()
+        features = str(current) if features is None else features
+        text = features if isinstance(features, str) else ",".join(features)
+        wanted = self._parse(text, block_size)
+        if block_size is None and "block_size" not in text.lower() and wanted.block_size:
+            wanted = self._parse(text, current.block_size)
+        return None if wanted == current else wanted
+
+    def _read_labels(self, file: File, label_column: str | None, group_column: str | None) -> LabelTable:
+        return read_table(Path(canonical(file)), self.domain, label_column, group_column)

@@ -1,0 +1,61 @@
+"""What is known of a camera rig: its calibrations, and the checks of them."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class TileReading:
+    """A tile's known Rd and +b, and how far off the rig reads them."""
+
+    name: str
+    rd: float
+    plus_b: float
+    rd_error: float
+    plus_b_error: float
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Takes a camera's linear sRGB to the true one: times `gain`, to the `power`, through the `matrix`.
+
+    `gain` is a square grid of RGB factors as little-endian float32, laid as the sensor is, row by row.
+    """
+
+    gain: bytes
+    power: float = 1.0
+    matrix: tuple[float, ...] = (1, 0, 0, 0, 1, 0, 0, 0, 1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`date` is by the camera's clock, where it has one. `size` is the white photo's, long side first.
+
+    With `held_out`, each tile's errors are those of a fit to the other tiles.
+    """
+
+    id: int
+    date: str
+    size: tuple[int, int]
+    mm_per_pixel: float | None
+    white_rd: float
+    white_plus_b: float
+    tiles: tuple[TileReading, ...]
+    held_out: bool
+    correction: Correction = field(repr=False, metadata={"json": False})
+
+    def fits(self, aspect: float) -> bool:
+        """Whether a photo with this ratio of its long side to its short one can be the rig's whole view."""
+        return abs(aspect * self.size[1] / self.size[0] - 1) < 0.02
+
+
+@dataclass(frozen=True)
+class DriftCheck:
+    """`unevenness` is how far, in percent, the white's worst part is off its mean. `drifted` names faults."""
+
+    calibration: int
+    date: str
+    passed: bool
+    tolerance: float
+    readings: tuple[TileReading, ...]
+    unevenness: float | None
+    drifted: tuple[str, ...]
