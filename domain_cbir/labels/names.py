@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+
+CLEAR = "(none)"
 
 
 def folded(text: str) -> str:
@@ -27,3 +30,13 @@ def as_typed(name: str) -> str:
 def composed(text: str) -> str:
     """The form that is stored."""
     return unicodedata.normalize("NFC", text)
+
+
+def clears(cell: str | None) -> bool:
+    """Whether the cell asks for a value to be removed."""
+    return as_typed(cell or "") == CLEAR
+
+
+def first_few(names: Sequence[str], separator: str = ", ", most: int = 10) -> str:
+    """For messages: `a, b and 3 more`."""
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -12,6 +12,13 @@ class Settings:
     def __getitem__(self, name: str) -> str:
         return str(self._db.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()[0])
 
+    def get(self, name: str) -> str | None:
+        row = self._db.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
+        return str(row[0]) if row else None
+
+    def remove(self, name: str) -> None:
+        self._db.execute("DELETE FROM settings WHERE name = ?", [name])
+
     def update(self, **values: str) -> None:
         self._db.conn.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", values.items())
 

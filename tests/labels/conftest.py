@@ -12,6 +12,8 @@ from PIL import Image
 from domain_cbir import Collection
 from domain_cbir.demo.dicom_writing import series_of, write_series
 from domain_cbir.demo.phantoms import ANATOMIES
+from domain_cbir.labels.schemes import scheme_named, set_scheme
+from domain_cbir.store import database
 
 PHOTOS = [
     *("cats/a.png", "cats/1.png", "cats/wild/lynx.png", "dogs/b.png", "dogs/1.png", "dogs/twin.png"),
@@ -61,6 +63,10 @@ class Archive:
                 sheet[cell].number_format = number_format
         book.save(self.root / "labels.xlsx")
         return self.collection.label(self.root / "labels.xlsx")
+
+    def use_scheme(self, text):
+        with database.opened(self.collection.path) as store, store.writing():
+            set_scheme(store, text and scheme_named(text))
 
     def items(self):
         """By the path under `data` of the photo, or of the series' folder."""
