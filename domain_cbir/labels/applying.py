@@ -5,23 +5,25 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
 from domain_cbir.labels.claims import settle
+from domain_cbir.labels.faults import check_table, checked_rows
 from domain_cbir.labels.finding import Finder, Found
-from domain_cbir.labels.names import as_typed, composed
+from domain_cbir.labels.names import as_typed, clears, composed, first_few
+from domain_cbir.labels.schemes import stored_scheme
 from domain_cbir.labels.table import LabelTable, Row
 from domain_cbir.results import LabelReport, Unmatched
 from domain_cbir.store.database import Store
 from domain_cbir.store.records import Assignment
 
-CLEAR = "(none)"
-
 
 def apply_table(store: Store, domain: Domain, table: LabelTable) -> LabelReport:
     """Rows that match nothing, or that contradict each other, are reported and not applied."""
-    finder = Finder(store, domain, table)
+    check_table(store, table)
+    finder = Finder.of_items(store, domain, table)
     named: dict[Found, list[Row]] = defaultdict(list)
     problems, footers = {}, 0
-    for row in table.rows:
+    for row in checked_rows(table):
         found = finder.find(row)
         if found.items:
             named[found].append(row)
@@ -60,6 +62,7 @@ def label_from_folders(
         for item, names in folders.items()
         if len(set(map(as_typed, names))) == 1
     }
+    _check_folder_names(store, assignments)
     _assign(store, domain, assignments)
     return sorted(folders.keys() - assignments.keys())
 
@@ -77,19 +80,26 @@ def _assign(store: Store, domain: Domain, assignments: dict[int, Assignment]) ->
         {
             item: replace(
                 new,
-                label="" if _clears(new.label) else new.label and labels[as_typed(new.label)],
+                label="" if clears(new.label) else new.label and labels[as_typed(new.label)],
                 group=""
-                if _clears(new.group)
+                if clears(new.group)
                 else new.group and domain.stored_group(groups[as_typed(new.group)], secret),
-                meta={key: "" if _clears(value) else value for key, value in new.meta.items()},
+                meta={key: "" if clears(value) else value for key, value in new.meta.items()},
             )
             for item, new in assignments.items()
         }
     )
 
 
-def _clears(cell: str | None) -> bool:
-    return as_typed(cell or "") == CLEAR
+def _check_folder_names(store: Store, assignments: dict[int, Assignment]) -> None:
+    if not (scheme := stored_scheme(store)):
+        return
+    names = {one.label for one in assignments.values() if one.label}
+    if unknown := sorted(name for name in names if not scheme.grade_of(name)):
+        raise CbirError(
+            f"The files are indexed, but have no labels from their folders: {first_few(unknown)} "
+            f"cannot be a grade of {scheme.described}. Rename the folders, and index again."
+        )
 
 
 def _one_spelling(staying: Iterable[str | None], arriving: Iterable[str | None]) -> dict[str, str]:

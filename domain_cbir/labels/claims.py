@@ -1,7 +1,7 @@
 """Decides what holds for an item that several rows name."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -25,16 +25,18 @@ class _Claim:
         return bool(self.rows) and not self.problem
 
 
-def settle(named: Mapping[Found, list[Row]]) -> tuple[dict[int, Assignment], dict[int, str]]:
+def settle(
+    named: Mapping[Found, list[Row]], name_of: Callable[[int], str] = "item {}".format
+) -> tuple[dict[int, Assignment], dict[int, str]]:
     """What each item is given, and the reason for each row, by number, that is not applied."""
     problems: dict[int, str] = {}
     claims, on_item = [], defaultdict(list)
     for found, rows in named.items():
         problems |= {row.number: row.problem for row in rows if row.problem}
         singles = [_Claim(found, [row], row.says) for row in rows if not row.problem]
-        _mark_contradictions(singles, min(found.items))
+        _mark_contradictions(singles, name_of(min(found.items)))
         sound = [one.rows[0] for one in singles if one.stands]
-        whole = _Claim(found, sound, _merged(row.says for row in sound))
+        whole = _Claim(found, sound, merged(row.says for row in sound))
         claims += [*singles, whole]
         for item in found.items:
             on_item[item].append(whole)
@@ -42,9 +44,9 @@ def settle(named: Mapping[Found, list[Row]]) -> tuple[dict[int, Assignment], dic
     ranked = {item: _ranks(rivals) for item, rivals in on_item.items()}
     for item, ranks in ranked.items():
         for equals in ranks:
-            _mark_contradictions(equals, item)
+            _mark_contradictions(equals, name_of(item))
     problems |= {row.number: claim.problem for claim in claims if claim.problem for row in claim.rows}
-    return {item: _merged(said) for item, ranks in ranked.items() if (said := list(_heard(ranks)))}, problems
+    return {item: merged(said) for item, ranks in ranked.items() if (said := list(_heard(ranks)))}, problems
 
 
 def _ranks(claims: list[_Claim]) -> list[list[_Claim]]:
@@ -59,7 +61,7 @@ def _ranks(claims: list[_Claim]) -> list[list[_Claim]]:
     return [ranks[rank] for rank in sorted(ranks)]
 
 
-def _mark_contradictions(equals: Sequence[_Claim], item: int) -> None:
+def _mark_contradictions(equals: Sequence[_Claim], item: str) -> None:
     for what in ("label", "group") if len(equals) > 1 else ():
         sides = defaultdict(list)
         for claim in equals:
@@ -70,9 +72,7 @@ def _mark_contradictions(equals: Sequence[_Claim], item: int) -> None:
             for side in sides.values():
                 rival = (second if side is first else first)[0].rows[0].number
                 for claim in side:
-                    claim.problem = (
-                        claim.problem or f"it gives item {item} another {what} than row {rival} does"
-                    )
+                    claim.problem = claim.problem or f"it gives {item} another {what} than row {rival} does"
 
 
 def _heard(ranks: list[list[_Claim]]) -> Iterator[Assignment]:
@@ -83,7 +83,7 @@ def _heard(ranks: list[list[_Claim]]) -> Iterator[Assignment]:
             return
 
 
-def _merged(said: Iterable[Assignment]) -> Assignment:
+def merged(said: Iterable[Assignment]) -> Assignment:
     """The first value of each column. Those other than label and group may differ from slice to slice."""
     label, group, meta = None, None, dict[str, str]()
     for says in said:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.errors import CbirError
+from domain_cbir.labels.hvi import OTHER_HEADERS, meaning_of
 from domain_cbir.labels.names import bare, meta_key
 from domain_cbir.labels.sheets import MAX_COLUMNS
 
@@ -43,6 +45,11 @@ class Wanted:
     domain: Domain
     label: str | None
     group: str | None
+    bale_is_enough: bool = False  # for a header
+
+    @cached_property
+    def bale_key(self) -> LabelKey | None:
+        return bale_key_of(self.domain)
 
     @property
     def keys(self) -> tuple[LabelKey, ...]:
@@ -55,7 +62,19 @@ class Wanted:
     def is_header(self, row: Sequence[str]) -> bool:
         labels = [bare(self.label)] if self.label else ["label", *_OTHER_WORDS_FOR_LABEL]
         words = {*labels, bare(self.group or "group")}
-        return self.has_key(row) and any(bare(cell) in words for cell in row if cell)
+        return self.has_key(row) and (
+            any(bare(cell) in words for cell in row if cell) or self._is_of_bales(row)
+        )
+
+    def starts_key(self, word: str) -> bool:
+        return bare(word) in self._key_beginnings
+
+    def starts_with_bale(self, header: Sequence[str]) -> bool:
+        return self.bale_key is not None and bare(next(filter(None, header))) in self.bale_key.headers
+
+    def knows(self, header: str) -> bool:
+        """Whether a column of this name means something, here or to an HVI."""
+        return bare(header) in self._known or bool(meaning_of(header))
 
     def columns(self, header: list[str], rows: Sequence[list[str]]) -> Columns:
         self._check(header)
@@ -63,7 +82,8 @@ class Wanted:
         keys = {key: at for key in self.keys if (at := _first(names, key.headers)) is not None}
         key, key_at = next(iter(keys.items()))
         folder = _first(names, ["folder"]) if names[key_at] in _FILE_NAME else None
-        label = self._chosen(header, self.label) if self.label else self._label(header, rows)
+        keyed = [row for row in rows if any(row[key_at : key_at + 1])]  # not the units
+        label = self._chosen(header, self.label) if self.label else self._label(header, keyed)
         groups = ["group", *(name for one in keys if one.is_group for name in one.headers)]
         group = self._chosen(header, self.group) if self.group else _first(names, groups)
 
@@ -84,6 +104,26 @@ class Wanted:
             f"The label file {self.path} has no header row. It needs the column `{self.label or 'label'}` "
             f"and one of {', '.join(key.name for key in self.keys)}, divided by commas, semicolons or tabs."
         )
+
+    @cached_property
+    def _key_beginnings(self) -> set[str]:
+        return {name[:end] for key in self.keys for name in key.headers for end in range(4, len(name) + 1)}
+
+    @cached_property
+    def _known(self) -> set[str]:
+        keys = (name for key in self.keys for name in key.headers)
+        chosen = map(bare, filter(None, (self.label, self.group)))
+        return {*keys, *chosen, "label", "group", *_OTHER_WORDS_FOR_LABEL, *OTHER_HEADERS}
+
+    def _is_of_bales(self, row: Sequence[str]) -> bool:
+        """Readings, or the bale of each photo, are worth keeping with no label."""
+        if not self.bale_key:
+            return False
+        names = set(map(bare, row))
+        has_bale = not names.isdisjoint(self.bale_key.headers)
+        if has_bale and (self.bale_is_enough or not names.isdisjoint(PATH.headers)):
+            return True
+        return any(meaning_of(cell) not in (None, "lot") for cell in row)
 
     def _check(self, header: list[str]) -> None:
         if any(header[MAX_COLUMNS:]):
@@ -121,6 +161,14 @@ class Wanted:
             f"The label file {self.path} has no column {name}{others}. "
             "Rename one, or choose with --label-column and --group-column."
         )
+
+
+def bale_key_of(domain: Domain) -> LabelKey | None:
+    return next(filter(names_bales, domain.label_keys), None)
+
+
+def names_bales(key: LabelKey) -> bool:
+    return key.is_group and key.in_file_names
 
 
 def _first(names: list[str], wanted: Iterable[str]) -> int | None:

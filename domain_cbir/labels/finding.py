@@ -46,12 +46,22 @@ class _Values:
 
 
 class Finder:
-    def __init__(self, store: Store, domain: Domain, table: LabelTable) -> None:
-        self._store, self._domain, self._table = store, domain, table
-        self._secret = store.settings.secret
-        self._files = [(item, source.path) for item, _, source in store.items.places()]
+    def __init__(
+        self, files: Iterable[tuple[int, str]], domain: Domain, table: LabelTable, store: Store | None
+    ) -> None:
+        self._files, self._domain, self._table, self._store = list(files), domain, table, store
+        self._secret = store.settings.secret if store else b""
         self._by_path, self._by_key = cache(self._find_path), cache(self._find_key)
         self._values = cache(self._values_of)
+
+    @classmethod
+    def of_items(cls, store: Store, domain: Domain, table: LabelTable) -> "Finder":
+        return cls(((item, source.path) for item, _, source in store.items.places()), domain, table, store)
+
+    @classmethod
+    def of_files(cls, files: Iterable[str], domain: Domain, table: LabelTable) -> "Finder":
+        """Among files that are in no collection. Each is the item of its position."""
+        return cls(enumerate(files), domain, table, None)
 
     def find(self, row: Row) -> Found:
         if not row.key:
@@ -96,14 +106,14 @@ class Finder:
     def _values_of(self, key: LabelKey) -> _Values:
         stated: list[tuple[int, str]] = []
         groups: list[tuple[int, str]] = []
-        for item in self._store.items.get():
+        for item in self._store.items.get() if self._store else ():
             item_id = item.id or 0
             for column, value in ({ITEM.name: str(item_id)} if key is ITEM else item.meta).items():
                 if column == key.name or (key.is_group and bare(column) in key.headers):
                     stated.append((item_id, value))
             if key.is_group and item.group:
                 groups.append((item_id, item.group))
-        if key.is_group:
+        if key.is_group and self._store:
             stated += self._store.items.found_groups().items()
         # Once an item has been told its bale, its file's name no longer speaks for it.
         told = {item for item, _ in stated}

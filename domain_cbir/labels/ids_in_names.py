@@ -12,7 +12,7 @@ from domain_cbir.labels.names import as_typed
 def in_file_name(path: str, key: LabelKey) -> Iterator[str]:
     """`1234` from `1234.jpg`, `1234_a.jpg`, `1234b.jpg` or `bale-1234.jpg`, but not from `9_1234.jpg`."""
     stem = as_typed(os.path.splitext(os.path.basename(path))[0])
-    for name in {stem, _prefix(key).sub("", stem)}:
+    for name in {stem, prefix_of(key).sub("", stem)}:
         yield name
         yield from (name[: gap.start()] for gap in re.finditer(r"[\W_]|(?<=\d)[ab]$", name))
 
@@ -20,9 +20,11 @@ def in_file_name(path: str, key: LabelKey) -> Iterator[str]:
 def in_folder_name(path: str, key: LabelKey) -> set[str]:
     """`1234` from `1234/top.jpg` or `Bale 1234/top.jpg`."""
     name = as_typed(os.path.basename(os.path.dirname(path)))
-    return {name, _prefix(key).sub("", name)}
+    return {name, prefix_of(key).sub("", name)}
 
 
 @cache
-def _prefix(key: LabelKey) -> re.Pattern[str]:
-    return re.compile(rf"^({'|'.join(sorted(key.headers, key=len, reverse=True))})[\W_]*")
+def prefix_of(key: LabelKey) -> re.Pattern[str]:
+    """Matches the `Bale No. ` of `Bale No. 1234`."""
+    words = (r"[\W_]?".join(header) for header in sorted(key.headers, key=len, reverse=True))
+    return re.compile(rf"^(?:(?:{'|'.join(words)})(?![^\W\d_])|{'|'.join(key.headers)})[\W_]*", re.I)

@@ -7,7 +7,7 @@ import re
 import string
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _EXCEL_DIGITS = 15
 # Only those that the bytes prove. Given code pages to guess among, even sound UTF-8 comes out garbled.
 _ENCODINGS = ["utf_8", "utf_16"]
-_INVISIBLE = string.whitespace + "\0\x1a\xa0\u200b\u200e\u200f\u202a\u202c\u202f\u3000\ufeff"
+INVISIBLE = string.whitespace + "\0\x1a\xa0\u200b\u200e\u200f\u202a\u202c\u202f\u3000\ufeff"
 
 
 class Date(str):
@@ -35,10 +35,14 @@ class Date(str):
 
 @dataclass(frozen=True)
 class Sheet:
-    """`rows` gives each row with the number that a spreadsheet shows. Only a workbook's sheet has a name."""
+    """`rows` gives each row with the number that a spreadsheet shows. Only a workbook's sheet has a name.
+
+    Only text has `lines`.
+    """
 
     rows: Iterator[tuple[int, list[str]]]
     name: str | None = None
+    lines: Sequence[str] = ()
 
 
 def readings(path: Path) -> list[Sheet]:
@@ -63,7 +67,7 @@ def readings(path: Path) -> list[Sheet]:
             "for sure. Save it as `CSV UTF-8`, or as xlsx."
         )
     lines = _lines(path, str(text))
-    return [Sheet(enumerate(_separated(path, lines, one), 1)) for one in _SEPARATORS]
+    return [Sheet(enumerate(_separated(path, lines, one), 1), lines=lines) for one in _SEPARATORS]
 
 
 def _lines(path: Path, text: str) -> list[str]:
@@ -80,7 +84,7 @@ def _separated(path: Path, lines: list[str], separator: str) -> Iterator[list[st
                 # A stray quotation mark swallows the rows below it, and only a strict reader notices.
                 span = lines[start : reader.line_num]
                 next(csv.reader(span, delimiter=separator, skipinitialspace=True, strict=True))
-            yield [cell.strip(_INVISIBLE) for cell in row]
+            yield [cell.strip(INVISIBLE) for cell in row]
             start = reader.line_num
     except csv.Error as error:
         raise CbirError(
@@ -129,7 +133,7 @@ def _shown(cell: Any) -> str:
         return _number(value, cell.number_format or "")
     if isinstance(value, datetime.date | datetime.time):
         return Date(value.isoformat().removesuffix("T00:00:00"))
-    return str(value).strip(_INVISIBLE)
+    return str(value).strip(INVISIBLE)
 
 
 def _number(value: float, number_format: str) -> str:

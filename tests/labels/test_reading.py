@@ -76,7 +76,7 @@ def test_an_hvi_export(bales):
     )
     assert (report.matched, report.unmatched) == (2, [])
     assert bales.labels == {"031_a.png": "31-1", "031_b.png": "31-1", "bale-77.png": "41-3"}
-    assert bales.items()["bale-77.png"].meta == {"bale_id": "77", "rd": "71,0", "+b": "9,4"}
+    assert bales.items()["bale-77.png"].meta == {"bale_id": "77", "rd": "71,0", "+b": "9,4", "lot_id": "8"}
 
 
 def test_a_label_that_reads_like_a_footer_is_still_reported(photos):

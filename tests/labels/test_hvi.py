@@ -1,0 +1,197 @@
+"""HVI exports as labs save them, and the faults that they come with."""
+
+import datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from domain_cbir import CbirError
+from domain_cbir.domains.cotton import Cotton
+from domain_cbir.labels.dated_grades import grade_behind
+from domain_cbir.labels.hvi import leaf_of, lot_of, readings_of
+from domain_cbir.labels.table import read_table
+
+PAGE = """\
+Riverside Gin                                   USTER ®   HVI 1000
+System Testing - Individual Tests
+         Lot ID   {lot:20}       Catalog
+       Operator   Ann
+Bale ID     SCI Grade   Mic    Str    Rd    +b CGrd TrCnt  TrAr   TrID
+                            [g/tex            Upland        [%]  TrGrd
+----------------------------------------------------------------------
+{rows}
+
+n             2
+Average     111        4.40   28.1  73.1  8.8          40  0.45      4
+CV%         1.2         3.1    2.0   1.1  0.9
+Q99% +/-      3        0.10    0.4   0.5  0.2
+"""
+FIRST = "031         118        4.21   29.0  75.2  8.1  31-1    25  0.23      2"
+SECOND = "77          104        4.59   27.2  71,0 10,4  42-3        0.67      5"
+EXPORT = PAGE.format(lot="North 7", rows=FIRST) + "\f" + PAGE.format(lot="8", rows=SECOND)
+
+
+def read(folder, text):
+    (folder / "hvi.txt").write_text(text, encoding="utf-8")
+    return read_table(folder / "hvi.txt", Cotton(), None, None).rows
+
+
+def test_an_aligned_export_of_two_lots(bales):
+    report = bales.label(EXPORT)
+    assert (report.matched, report.unmatched) == (2, [])
+    assert bales.labels == {"031_a.png": "31-1", "031_b.png": "31-1", "bale-77.png": "42-3"}
+    assert bales.items()["031_a.png"].meta["lot_id"] == "North 7"
+    assert bales.items()["bale-77.png"].meta == {
+        **{"bale_id": "77", "sci": "104", "mic": "4.59", "str": "27.2", "rd": "71,0", "+b": "10,4"},
+        **{"trar": "0.67", "trid": "5", "lot_id": "8"},
+    }
+
+
+COLUMNS = {
+    "Bale ID": ["7", "A 12", "123456789012"],
+    "Grade": [""],
+    "Test Site": ["", "Riverside", "Upper North Field"],
+    "Rd": ["", "75.2", "8"],
+    "+b": ["", "8,1", "10,45"],
+    "C Grade": ["31-1", "41"],
+    "Tr Cnt": ["", "5", "120"],
+}
+
+
+@settings(max_examples=60)
+@given(
+    rows=st.lists(st.tuples(*map(st.sampled_from, COLUMNS.values())), min_size=1, max_size=4),
+    sides=st.tuples(*[st.sampled_from("<>")] * len(COLUMNS)),
+    gap=st.integers(2, 4),
+)
+def test_what_is_printed_in_columns_is_read_back(tmp_path_factory, rows, sides, gap):
+    widths = [max(map(len, column)) for column in zip(COLUMNS, *rows, strict=True)]
+    pattern = (" " * gap).join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    found = read(tmp_path_factory.getbasetemp(), "\n".join(pattern.format(*row) for row in (COLUMNS, *rows)))
+    keys = ("bale_id", "test_site", "rd", "+b", "tr_cnt")
+    assert [(row.problem, row.says.label, [row.says.meta.get(key, "") for key in keys]) for row in found] == [
+        (None, grade, [bale, site, rd, plus_b, count]) for bale, _, site, rd, plus_b, grade, count in rows
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Bale ID Grade   Rd      +b      CGrd\nA1                 75.2     8.1 31-1\n",
+        "Bale ID Rd +b CGrd\nA1 75.2 8.1 31-1\n",
+        "Bale ID,Grade,Rd,#NAME?,CGrd\n,,,,Upland\nA1,,75.2,8.1,Jan-31\n",
+        "Bale ID,Grade,Rd,+b,CGrd\n,,,,Upland\nA1,31-1,75.2,8.1,\n",
+    ],
+    ids=["Excel's prn", "single spaces", "through Excel", "units fill no column"],
+)
+def test_other_savings(tmp_path, text):
+    [row] = read(tmp_path, text)
+    assert (row.key, row.says.label, row.problem) == ("A1", "31-1", None)
+    assert readings_of(row.says.meta) == {"rd": 75.2, "plus_b": 8.1}
+
+
+@pytest.mark.parametrize("push", range(1, 14))
+def test_a_row_pushed_out_of_line_is_read_rightly_or_reported(tmp_path, push):
+    pushed = FIRST.replace("031", "032" + " " * push)
+    rows = read(tmp_path, PAGE.format(lot=7, rows="\n".join([FIRST, SECOND, FIRST, pushed])))
+    assert "line up" in (rows[3].problem or "") or rows[3].says.meta == rows[0].says.meta | {"bale_id": "032"}
+
+
+@pytest.mark.parametrize(
+    ("line", "lot"),
+    [
+        ("Lot No.: 007", "007"),
+        (",,Lot ID,,A 7,,Catalog,x", "A 7"),
+        ("Lot ID 7", "7"),
+        ("Lot ID,,,Catalog,x", None),
+    ],
+)
+def test_lot_lines(tmp_path, line, lot):
+    rows = read(tmp_path, f"Lot ID,old\nBale ID,CGrd\n1,31\n{line}\n2,41\n")
+    assert [lot_of(row.says.meta) for row in rows] == ["old", lot]
+
+
+def test_a_rows_own_values_are_no_titles(tmp_path):
+    [row] = read(tmp_path, "Riverside\nLot ID,1\nGin,Lot No,Bale,Grade\nRiverside,2,77,31\n")
+    assert row.says.meta == {"gin": "Riverside", "lot_no": "2", "bale": "77"}
+    assert [row.key for row in read(tmp_path, "folder,label\nLot No 7,31\n")] == ["Lot No 7"]
+
+
+@pytest.mark.parametrize(
+    ("grade", "dates"),
+    [
+        ("11-1", ["1-Nov", "11 Jan", "11. Jan", "Nov-01", "11/1/2024", "11.01.2024", "11月1日", "1-Nov-24"]),
+        ("31-1", ["Jan-31", "31-ene", "2024-01-31", "1/31/24"]),
+        ("41-3", ["Mar-41", "Mrz 41", "1941-03-01", "3/1/1941", "01/03/2041", "1941年3月"]),
+        (None, ["5-Nov", "Jan-45", "2024-03-01", "2024-11-01T08:30:00", "31-1", "Nov"]),
+    ],
+)
+def test_grades_behind_dates(grade, dates):
+    assert list(map(grade_behind, dates)) == [grade] * len(dates)
+
+
+def test_a_workbook_with_dates_for_grades(bales):
+    report = bales.label_book(
+        [
+            ("Lot No", 7),
+            ("Bale ID", "Rd", "CGrd"),
+            (31, 75.2, datetime.date(2024, 11, 2)),
+            (77, 70, datetime.date(1951, 4, 1)),
+            (88, 70, datetime.date(2024, 6, 5)),
+        ]
+    )
+    assert bales.labels == {"31.png": "11-2", "bale-77.png": "51-4"}
+    assert [(one.row, "made a date" in one.reason) for one in report.unmatched] == [(5, True)]
+
+
+def test_readings_apply_with_no_grade(bales):
+    assert (
+        bales.label("Bale No;Rd (%);plus_b;TrAr [%];TrCnt;Leaf Grade\n77;75,2;8,1;0,3;25;3.0\n").matched == 1
+    )
+    meta = bales.items()["bale-77.png"].meta
+    assert readings_of(meta) == {"rd": 75.2, "plus_b": 8.1, "trash_area_percent": 0.3, "trash_count": 25}
+    assert (leaf_of(meta), lot_of(meta), meta["rd_(%)"], bales.labels) == ("3", None, "75,2", {})
+
+
+def test_a_bale_id_that_became_a_decimal_number(bales):
+    bales.label("bale,label\n77.0,31\n")
+    assert bales.groups == {"bale-77.png": "77"}
+
+
+def test_what_is_no_reading_is_left_out():
+    assert readings_of({"b": "8", "b*": "8", "rd": "nan", "trar": "-1", "trcnt": ""}) == {}
+
+
+def test_two_filled_grade_columns_are_a_question(tmp_path):
+    with pytest.raises(CbirError, match="could be Grade or CGrd"):
+        read(tmp_path, "Bale ID  Grade  CGrd\n77       31     41-1\n")
+
+
+def test_without_a_scheme_a_fault_costs_its_rows(bales):
+    report = bales.label(
+        "bale,CGrd,Rd,+b\n31,31,75,8\n77,41,70,8\n31,31,76,8\n77,41,70,8\n88,21,752,8\n500,21,75,x\n031,99,,\n"
+    )
+    assert [(one.row, one.reason.partition(";")[0]) for one in report.unmatched] == [
+        (2, "bale 31 is in rows 2, 4, which differ"),
+        (4, "bale 31 is in rows 2, 4, which differ"),
+        (5, "it repeats row 3 for bale 77"),
+        (6, "bale 88 has Rd '752', which is not a number from 10 to 100"),
+        (7, "bale 500 has +b 'x', which is not a number from -5 to 35"),
+    ]
+    assert bales.labels == {"bale-77.png": "41", "031_a.png": "99", "031_b.png": "99"}
+
+
+def test_with_a_scheme_a_fault_refuses_the_file(bales):
+    bales.use_scheme("usda")
+    with pytest.raises(
+        CbirError, match=r"usda .*: '45' in row 3 \(bale 77\)\..*bale 9 in rows 4, 5\. Nothing"
+    ):
+        bales.label("bale,label\n31,31-1\n77,45\n9,21\n9,31\n")
+    with pytest.raises(CbirError, match=r"row 11 \(bale 9\) and 2 more"):
+        bales.label("bale,label\n" + "".join(f"{bale},x\n" for bale in range(12)))
+    with pytest.raises(CbirError, match="no labels from their folders: 600, Bale 500, data cannot"):
+        bales.collection.index(bales.root / "data", label_from_folder=True, workers=1)
+    assert (bales.labels, bales.groups) == ({}, {})
+    assert bales.label(EXPORT).matched == 2
+    assert bales.label("bale,label\n77,(none)\nTotal,1\n").matched == 1
