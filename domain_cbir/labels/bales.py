@@ -1,0 +1,133 @@
+"""Tells which bale each photo of a lot shows, for photos that are not in a collection."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+
+from domain_cbir.domains.base import Domain, LabelKey
+from domain_cbir.errors import CbirError
+from domain_cbir.labels.bales_in_names import named_bales
+from domain_cbir.labels.claims import merged, settle
+from domain_cbir.labels.columns import bale_key_of
+from domain_cbir.labels.faults import check_against, checked_rows
+from domain_cbir.labels.finding import Finder, Found
+from domain_cbir.labels.names import as_typed, bare, clears, composed
+from domain_cbir.labels.table import LabelTable, Row, read_table
+from domain_cbir.results import Unmatched
+from domain_cbir.sources import canonical
+from domain_cbir.store.records import Assignment
+
+_NO_PHOTO = "it matches none of the photos"
+
+
+@dataclass(frozen=True)
+class Bales:
+    """`of_path` has the bale ID of each path that has one, and `rows` what the sheet says of each bale."""
+
+    of_path: dict[str, str]
+    rows: dict[str, Assignment]
+    unmatched: list[Unmatched]
+
+
+def bales_of(
+    paths: Sequence[str],
+    domain: Domain,
+    sheet: Path | None = None,
+    *,
+    from_folder: bool = False,
+    label_column: str | None = None,
+) -> Bales:
+    """The sheet's word counts first. Other photos get a bale only where their names leave no doubt."""
+    if (key := bale_key_of(domain)) is None:
+        raise CbirError(f"A {domain.name} collection has no bales. Use a cotton collection.")
+    places = {path: canonical(path) for path in paths}
+    files = sorted(set(places.values()))
+    listed = Bales({}, {}, [])
+    if sheet:
+        table = read_table(Path(canonical(sheet)), domain, label_column, None, needs_label=False)
+        listed = _from_sheet(files, domain, key, table)
+    named = named_bales(files, key, from_folder=from_folder)
+    of_file = _kept_apart(named, listed.of_path) | listed.of_path
+    return replace(listed, of_path={path: of_file[file] for path, file in places.items() if file in of_file})
+
+
+def _from_sheet(files: list[str], domain: Domain, key: LabelKey, table: LabelTable) -> Bales:
+    check_against(None, table)
+    rows, spellings = checked_rows(table), dict[str, str]()
+    written = {row.number: _bale_in(row, key, table) for row in rows}
+    ids = {number: spellings.setdefault(as_typed(bale), bale) for number, bale in written.items()}
+    of_file, problems = _match(files, Finder.of_files(files, domain, table), rows, ids)
+    photographed, by_bale = set(of_file.values()), defaultdict(list)
+    for row in rows:
+        if problem := row.problem or problems.get(row.number):
+            problems[row.number] = problem
+        elif ids[row.number] in photographed:
+            by_bale[ids[row.number]].append(row)
+        else:
+            problems[row.number] = f"{_NO_PHOTO} but those of other bales"
+    said = {bale: _said_of(bale, own, problems) for bale, own in by_bale.items()}
+    unmatched = [
+        Unmatched(row.number, row.shown_key, problems[row.number])
+        for row in rows
+        if row.number in problems and not row.may_be_footer
+    ]
+    return Bales(of_file, said, unmatched)
+
+
+def _bale_in(row: Row, key: LabelKey, table: LabelTable) -> str:
+    if table.is_by_bale:
+        return composed(row.key)
+    stated = (text for column, text in row.says.meta.items() if bare(column) in key.headers)
+    bale = next(stated, row.says.group or "")
+    return "" if clears(bale) else bale
+
+
+def _match(
+    files: list[str], finder: Finder, rows: list[Row], ids: dict[int, str]
+) -> tuple[dict[str, str], dict[int, str]]:
+    """Each file's bale, and why a row gives none. A row with a bad reading still tells its photos' bale."""
+    named: dict[Found, list[Row]] = defaultdict(list)
+    problems = {}
+    for row in rows:
+        found, bale = finder.find(row), ids[row.number]
+        if not found.items:
+            problems[row.number] = _NO_PHOTO if found.problem == Found.problem else found.problem
+        elif not bale:
+            problems[row.number] = "it has no bale ID; give one in a column headed bale"
+        else:
+            problem = row.problem if bale != row.key else None
+            named[found].append(replace(row, says=Assignment(group=bale), problem=problem))
+    given, refused = settle(named, lambda photo: PurePath(files[photo]).name)
+    return {files[photo]: says.group for photo, says in given.items() if says.group}, problems | refused
+
+
+def _said_of(bale: str, rows: list[Row], problems: dict[int, str]) -> Assignment:
+    """A sheet by path has a row for each side. If their labels differ, the bale has none."""
+    says = merged(row.says for row in rows)
+    label = None if clears(says.label) else says.label
+    if len({as_typed(row.says.label) for row in rows if row.says.label}) > 1:
+        label = None
+        problems |= {row.number: f"the rows of bale {bale} give it different labels" for row in rows}
+    return Assignment(label, bale, {key: text for key, text in says.meta.items() if not clears(text)})
+
+
+def _kept_apart(named: dict[str, tuple[str, str]], listed: dict[str, str]) -> dict[str, str]:
+    """An ID that recurs in another folder is another bale's, and gets its folder in front: `lot2/1234`."""
+    ids = {(str(PurePath(file).parent), as_typed(bale)): bale for file, bale in listed.items()}
+    unlisted = {file: place for file, place in named.items() if file not in listed}
+    folders = defaultdict(set)
+    for folder, bale in (*ids, *unlisted.values()):
+        folders[as_typed(bale)].add(folder)
+    for folder, bale in unlisted.values():
+        rivals = folders[as_typed(bale)] - {folder}
+        ids.setdefault((folder, as_typed(bale)), _qualified(bale, folder, rivals) if rivals else bale)
+    return {file: ids[folder, as_typed(bale)] for file, (folder, bale) in unlisted.items()}
+
+
+def _qualified(bale: str, folder: str, rivals: set[str]) -> str:
+    """With as few of the folder's last parts as tell it from the rivals."""
+    parts, others = PurePath(folder).parts, [PurePath(rival).parts for rival in rivals]
+    depth = next(n for n in range(1, len(parts) + 1) if all(one[-n:] != parts[-n:] for one in others))
+    shown = parts[-depth:]
+    return "/".join(shown if shown[-1].endswith(bale) and depth > 1 else (*shown, bale))
