@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from domain_cbir.errors import CbirError
+from domain_cbir.grades import Sample, Samples
 from domain_cbir.results import (
     Evaluation,
     Hit,
@@ -16,6 +17,7 @@ from domain_cbir.results import (
     Session,
     as_json,
 )
+from domain_cbir.rigs import Calibration, DriftCheck
 from domain_cbir.runs import Fit, ProfileInfo, Run
 
 if TYPE_CHECKING:
@@ -25,8 +27,10 @@ if TYPE_CHECKING:
     from domain_cbir.ranking.measure import Measure
     from domain_cbir.ranking.ranker import Ranker
     from domain_cbir.report.evaluation_page import evaluation_page
+    from domain_cbir.report.lot_page import lot_page
     from domain_cbir.report.query_page import query_page
     from domain_cbir.report.runs_page import runs_page
+    from domain_cbir.report.spreadsheet import save_samples
 
 # Loaded on first use, so that `domain-cbir --help` does not wait for NumPy.
 _MODULE_OF = {
@@ -36,13 +40,17 @@ _MODULE_OF = {
     "Profile": "features.profile",
     "Ranker": "ranking.ranker",
     "evaluation_page": "report.evaluation_page",
+    "lot_page": "report.lot_page",
+    "save_samples": "report.spreadsheet",
     "query_page": "report.query_page",
     "runs_page": "report.runs_page",
 }
 
 __all__ = [
+    "Calibration",
     "CbirError",
     "Collection",
+    "DriftCheck",
     "Evaluation",
     "Fit",
     "Hit",
@@ -58,11 +66,15 @@ __all__ = [
     "Result",
     "Results",
     "Run",
+    "Sample",
+    "Samples",
     "Session",
     "as_json",
     "evaluation_page",
+    "lot_page",
     "query_page",
     "runs_page",
+    "save_samples",
 ]
 
 

@@ -1,6 +1,6 @@
 """The errors that users see. Each message names the thing, the cause and the next step."""
 
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class CbirError(Exception):
@@ -15,3 +15,9 @@ def require_whole(name: str, value: int, least: int, most: int | None = None) ->
     if not isinstance(value, Integral) or value < least or (most is not None and value > most):
         limits = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise CbirError(f"{name} cannot be {value!r}. Give a whole number {limits}.")
+
+
+def require_between(name: str, value: float, least: float, most: float) -> float:
+    if not (isinstance(value, Real) and least <= value <= most):
+        raise CbirError(f"{name} cannot be {value!r}. Give a number from {least:g} to {most:g}.")
+    return float(value)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from domain_cbir.cli import browse, demo, evaluate, feedback, history, index, query, tune
+from domain_cbir.cli import browse, calibrate, demo, evaluate, feedback, grade, history, index, query, tune
 from domain_cbir.cli.terminal import note
 from domain_cbir.errors import CbirError
 
@@ -31,6 +31,11 @@ for command in (
     tune.sweep,
     history.runs,
     history.profiles,
+    calibrate.calibrate,
+    calibrate.scheme,
+    grade.grade,
+    grade.samples,
+    grade.decide,
 ):
     app.command()(command)
 

@@ -17,7 +17,7 @@ from domain_cbir.cli.options import (
     save_page,
 )
 from domain_cbir.cli.terminal import counted, say
-from domain_cbir.results import Evaluation, Scores
+from domain_cbir.results import Agreement, Evaluation, Scores
 
 
 def evaluate(
@@ -47,6 +47,8 @@ def evaluate(
         terminal.print_json(scores)
     else:
         _show(scores)
+        for kind, agreement in scores.agreement.items():
+            _show_agreement(kind, agreement)
 
 
 def _show(evaluation: Evaluation) -> None:
@@ -78,3 +80,18 @@ def _row(name: str, scores: Scores) -> tuple[object, ...]:
     interval = scores.intervals["map"]
     figures = (f"{value:.3f}" for value in (*map(scores.precision_at.get, (1, 10, 20)), scores.recall_at[20]))
     return name, scores.queries, f"{scores.map:.3f}", interval and "{:.3f}-{:.3f}".format(*interval), *figures
+
+
+def _show_agreement(kind: str, agreement: Agreement) -> None:
+    def rate(name: str, value: float) -> str:
+        interval = agreement.intervals[name]
+        return f"{value:.3f}" + (" ({:.3f}-{:.3f})".format(*interval) if interval else "")
+
+    near = "" if agreement.within_one is None else f", within one {rate('within_one', agreement.within_one)}"
+    say()
+    say(
+        f"The {kind} grade of {counted(agreement.photos, 'photo')}, each with its bale left out: "
+        f"exact {rate('exact', agreement.exact)}{near}."
+    )
+    rows = ((own, *(count or "." for count in row.values())) for own, row in agreement.confusion.items())
+    terminal.print_table(("own \\ suggested", *agreement.confusion), rows, right=list(agreement.confusion))

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from domain_cbir.cli import terminal
-from domain_cbir.cli.options import Db, Json, Verbose, open_collection
+from domain_cbir.cli.options import CalibrationId, Db, Json, Verbose, open_collection
 from domain_cbir.cli.terminal import counted, note, say, short
 from domain_cbir.domains import DOMAINS
-from domain_cbir.results import IndexReport, LabelReport
+from domain_cbir.results import IndexReport, LabelReport, Unmatched
 
 DomainName = StrEnum("DomainName", list(DOMAINS))  # type: ignore[misc]
 LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The label file's column of labels.")]
@@ -38,6 +38,7 @@ def index(
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove files that were deleted under PATH.")
     ] = False,
+    calibration: CalibrationId = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes; by default, one a core.")] = None,
     verbose: Verbose = False,
     json: Json = False,
@@ -61,6 +62,7 @@ def index(
             features=features,
             block_size=block_size,
             prune=prune,
+            calibration=calibration,
             workers=workers,
             progress=progress,
         )
@@ -119,8 +121,13 @@ def _show_labelled(report: LabelReport, verbose: bool) -> None:
         note(
             f"Not stored, as they may identify a patient: {', '.join(report.ignored_columns)}", style="yellow"
         )
-    if report.unmatched:
-        note(f"Not applied: {counted(len(report.unmatched), 'row')} of the label file", style="yellow")
-        lines = (f"row {one.row} ({one.key}): {one.reason}" for one in report.unmatched)
-        terminal.note_list(lines, every=verbose, most=10)
+    note_unmatched(report.unmatched, verbose)
     say(f"Labels: {counted(report.matched, 'row')} applied to {counted(report.items, 'item')}.")
+
+
+def note_unmatched(rows: list[Unmatched], verbose: bool) -> None:
+    if rows:
+        note(f"Not applied: {counted(len(rows), 'row')} of the label file", style="yellow")
+        terminal.note_list(
+            (f"row {one.row} ({one.key}): {one.reason}" for one in rows), every=verbose, most=10
+        )

@@ -30,6 +30,9 @@ Conditions = Annotated[
         help="Only items with this label, group or meta value. Repeat a key to allow several values.",
     ),
 ]
+CalibrationId = Annotated[
+    int | None, typer.Option(metavar="ID", help="For new photos; by default, the one of each photo's date.")
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 

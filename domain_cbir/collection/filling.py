@@ -7,6 +7,7 @@ from domain_cbir.collection.base import Base, Features, File
 from domain_cbir.errors import CbirError, require_whole
 from domain_cbir.features.profile import Profile
 from domain_cbir.labels.applying import apply_table, label_from_folders
+from domain_cbir.labels.faults import check_table
 from domain_cbir.labels.table import LabelTable, read_table
 from domain_cbir.results import IndexReport, LabelReport, Progress, no_progress
 from domain_cbir.sources import Paths, canonical, resolve_roots
@@ -48,6 +49,8 @@ class Filling(Base):
             require_input(self.domain, roots, ignored)
             self._create(first)
         with database.opened(self.path) as store:
+            if table:
+                check_table(store, table)
             profile, run = (
                 self._new_features(store, features, block_size),
                 IndexRun(store, self.domain, workers, progress, calibration),

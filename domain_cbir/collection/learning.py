@@ -1,6 +1,7 @@
 """The methods that score and tune the ranking, and keep its profiles."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from domain_cbir.collection.base import Base, File, absolute
@@ -33,7 +34,12 @@ class Learning(Base):
         require_whole("seed", seed, 0)
         with self._reading() as store:
             named, ids = profiles.find(store, profile), self._some_ids(store, where)
-            return evaluate(store, self.domain, named, ids, queries, seed, progress)
+            scores = evaluate(store, self.domain, named, ids, queries, seed, progress)
+            if not self.domain.is_graded:
+                return scores
+            from domain_cbir.grading.agreement import agreements
+
+            return replace(scores, agreement=agreements(store, self.domain, ids, seed))
 
     def tune(
         self,

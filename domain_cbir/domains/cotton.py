@@ -12,7 +12,7 @@ from domain_cbir.rigs import Calibration
 
 class Cotton(Photo):
     name = "cotton"
-    default_features = "lab_blocks:weight=5,dark_specks"
+    default_features = "matched_blocks:weight=10,lab_blocks:weight=3,measurements:weight=2,dark_specks"
     is_graded = True
     label_keys = (
         LabelKey("bale_id", ("baleid", "bale", "baleno", "balenumber"), is_group=True, in_file_names=True),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from domain_cbir.features import blocks, colour, gabor, shape, texture, wavelets
+from domain_cbir.features import blocks, colour, gabor, lint, shape, texture, wavelets
 from domain_cbir.features.deep.encoder import embedding
 from domain_cbir.features.picture import BLOCK_FRAME, Picture
 
@@ -76,6 +76,10 @@ def _gabor(picture: Picture) -> tuple[np.ndarray]:
     return (picture.gabor_magnitudes,)
 
 
+def _lint(picture: Picture) -> tuple[lint.Lint]:
+    return (picture.lint,)
+
+
 def _for_models(picture: Picture) -> tuple[np.ndarray]:
     return (picture.for_models,)
 
@@ -97,6 +101,8 @@ FEATURES = {
         Feature(blocks.lab_blocks, _full_size, "blocks"),
         Feature(blocks.sorted_blocks, _full_size, "blocks", positional=False),
         Feature(blocks.hsv_blocks, _full_size, "blocks"),
+        Feature(lint.matched_blocks, _lint),
+        Feature(lint.measurements, _lint, standardised=True),
         Feature(texture.lbp, _levels, "root"),
         Feature(texture.glcm, _levels, standardised=True),
         Feature(texture.oriented_gradients, _grey, "root"),

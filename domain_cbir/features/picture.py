@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from domain_cbir.features import gabor
+from domain_cbir.features.lint import Lint
 
 # Whole-picture features see no more than this, so that their cost and scale do not follow the camera.
 WORKING_SIDE = 256
@@ -83,3 +84,7 @@ class Picture:
     @cached_property
     def gabor_magnitudes(self) -> np.ndarray:
         return gabor.magnitudes(self.grey)
+
+    @cached_property
+    def lint(self) -> Lint:
+        return Lint.of(self.rgb, self.visible)

@@ -1,16 +1,27 @@
-"""Line charts as inline SVG."""
+"""Charts as inline SVG."""
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import NamedTuple
 
 import matplotlib
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from domain_cbir.report.pages import COLOURS
 
 Line = tuple[Sequence[float], Sequence[float]]
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "domain-cbir", "text.parse_math": False, "font.size": 10}
+
+
+class Dot(NamedTuple):
+    across: float
+    up: float
+    hollow: bool
+    name: str
 
 
 def line_chart(
@@ -28,18 +39,59 @@ def line_chart(
     """
     names = list(dict.fromkeys([*order, *lines]))
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(5.4, 3.5), layout="constrained")
-        axes = figure.subplots()
+        axes = _axes(across, up)
         for name, line in lines.items():
             axes.plot(*line, label=name, color=COLOURS[names.index(name) % len(COLOURS)], linewidth=1.8)
         if level:
             axes.axhline(level[1], label=level[0], color="#777777", linestyle="--", linewidth=1)
-        axes.set(xlabel=across, ylabel=up, ylim=(0, 1.02) if unit else None)
+        axes.set(ylim=(0, 1.02) if unit else None)
         axes.margins(x=0)
-        axes.grid(color="#e6e6e6")
-        axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
-        file = io.StringIO()
+        return _svg(axes)
+
+
+def dot_chart(
+    dots: Mapping[str, Sequence[Dot]], across: str, up: str, *, least_spans: tuple[float, float]
+) -> Markup:
+    """A colour for each name. The axes span at least `least_spans`, so that noise does not look large."""
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        axes, keys = _axes(across, up), []
+        for colour, some in zip(cycle(COLOURS), dots.values()):
+            fills = ["none" if dot.hollow else colour for dot in some]
+            axes.scatter(
+                [dot.across for dot in some], [dot.up for dot in some], facecolors=fills, edgecolors=colour
+            )
+            keys.append(axes.scatter([], [], color=colour))
+            for dot in some:
+                if dot.name:
+                    axes.annotate(dot.name, dot[:2], (5, 4), textcoords="offset points", fontsize=8)
+        axes.margins(0.1)
+        axes.set(
+            xlim=_at_least(least_spans[0], *axes.get_xlim()), ylim=_at_least(least_spans[1], *axes.get_ylim())
+        )
+        axes.legend(
+            keys, dots, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(keys) // 14
+        )
+        return _svg(axes)
+
+
+def _at_least(span: float, low: float, high: float) -> tuple[float, float]:
+    spare = max(span - (high - low), 0) / 2
+    return low - spare, high + spare
+
+
+def _axes(across: str, up: str) -> Axes:
+    axes = Figure(figsize=(5.4, 3.5), layout="constrained").subplots()
+    axes.set(xlabel=across, ylabel=up, axisbelow=True)
+    axes.grid(color="#e6e6e6")
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _svg(axes: Axes) -> Markup:
+    file, figure = io.StringIO(), axes.get_figure(root=True)
+    assert figure
+    with warnings.catch_warnings(action="ignore"):  # of glyphs that its fonts lack and the browser's have
         figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = file.getvalue()
     return Markup(svg[svg.index("<svg") :])  # matplotlib has escaped the text in it

@@ -1,13 +1,12 @@
 """Fills templates, and writes pages."""
 
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from domain_cbir.errors import CbirError
+from domain_cbir.report.saving import save
 
 # The first ones differ for colour-blind readers too.
 COLOURS = (
@@ -21,20 +20,9 @@ def render(template: str, **values: Any) -> str:
 
 
 def write_page(path: Path, page: str) -> None:
-    """Only a page is ever overwritten: a slip on the command line must not cost a collection or a scan."""
-    if path.is_dir():
-        raise CbirError(f"{path} is a folder. Name a file for the page, such as {path / 'report.html'}.")
-    if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
-        raise CbirError(
-            f"{path} exists and is not a page, so it was left alone. Choose a name ending in .html."
-        )
-    try:
-        os.makedirs(path.parent, exist_ok=True)
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise CbirError(
-            f"The page {path} cannot be written ({error.strerror}). Choose another place."
-        ) from error
+    """Only a page is ever overwritten."""
+    data = page.encode(errors="replace")
+    save(path, data, "page", "report.html", lambda old: old.suffix.lower() in (".html", ".htm"))
 
 
 @cache

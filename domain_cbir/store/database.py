@@ -14,6 +14,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.store import migrations
 from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.files import Files
+from domain_cbir.store.graded import Graded
 from domain_cbir.store.items import Items
 from domain_cbir.store.profiles import Profiles
 from domain_cbir.store.runs import Runs
@@ -32,7 +33,7 @@ class Store:
         self.calibrations = Calibrations(db)
         self.settings, self.files, self.vectors = Settings(db), Files(db, self.calibrations), Vectors(db)
         self.items, self.profiles, self.runs = Items(db, self.calibrations), Profiles(db), Runs(db)
-        self.sessions = Sessions(db)
+        self.sessions, self.samples = Sessions(db), Graded(db, self.calibrations)
 
     @property
     def format(self) -> int:

@@ -52,6 +52,17 @@ class Vectors:
         )
         return (data for (data,) in rows)
 
+    def of_items(self, term: Term) -> dict[int, np.ndarray]:
+        """One feature's vector for the first frame of each item that has it."""
+        rows = self._db.execute(
+            """
+            SELECT item, data FROM placements JOIN vectors USING (frame)
+            WHERE position = 0 AND feature = (SELECT id FROM features WHERE key = ?)
+            """,
+            [term.key],
+        )
+        return {item: np.frombuffer(data, term.dtype) for item, data in rows}
+
     def keep_only(self, keys: Iterable[str]) -> None:
         sql = "DELETE FROM features WHERE key NOT IN (SELECT value FROM json_each(?))"
         self._db.execute(sql, [json.dumps(list(keys))])

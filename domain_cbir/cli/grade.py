@@ -1,0 +1,185 @@
+"""`grade`, `samples` and `decide`: a lot's grades, from suggestion to a classer's word."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from domain_cbir.cli import terminal
+from domain_cbir.cli.index import LabelColumn, note_unmatched
+from domain_cbir.cli.options import CalibrationId, Db, Html, Json, Verbose, open_collection, save_page
+from domain_cbir.cli.terminal import counted, note, say, short
+from domain_cbir.grades import LotSummary, Sample
+
+if TYPE_CHECKING:
+    from domain_cbir.collection import Collection
+
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, one row a bale.")]
+Xlsx = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a workbook.")]
+
+
+def grade(
+    db: Db,
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Photos, folders and zips.")],
+    k: Annotated[int, typer.Option("-k", min=1, max=100, help="References shown for each bale.")] = 3,
+    lot: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the sheet's lot.")] = None,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The lot's HVI export, or a list of its bales.")
+    ] = None,
+    label_column: LabelColumn = None,
+    bale: Annotated[str | None, typer.Option(metavar="ID", help="All the photos are of this bale.")] = None,
+    bale_from_folder: Annotated[
+        bool, typer.Option("--bale-from-folder", help="Each folder is a bale.")
+    ] = False,
+    each_photo: Annotated[
+        bool, typer.Option("--each-photo", help="Grade a bale's photos apart, and store nothing.")
+    ] = False,
+    min_confidence: Annotated[
+        float, typer.Option(min=0, max=1, help="Below it, a bale goes to review.")
+    ] = 0.9,
+    calibration: CalibrationId = None,
+    store: Annotated[bool, typer.Option(help="Keep the suggestions, for `samples` and `decide`.")] = True,
+    csv: Csv = False,
+    xlsx: Xlsx = None,
+    html: Html = None,
+    verbose: Verbose = False,
+    json: Json = False,
+) -> None:
+    """Suggest a grade for each cotton bale under PATH, with its measurements and nearest references.
+
+    Example: `domain-cbir grade lab.db lot-7/ --sheet hvi.txt --html lot-7.html --xlsx lot-7.xlsx`
+    """
+    _require_one_form(csv, json)
+    collection = open_collection(db)
+    with terminal.progress_bar() as progress:
+        graded = collection.grade(
+            paths,
+            k,
+            lot=lot,
+            bale=bale,
+            sheet=sheet,
+            label_column=label_column,
+            bale_from_folder=bale_from_folder,
+            each_photo=each_photo,
+            min_confidence=min_confidence,
+            calibration=calibration,
+            store=store,
+            progress=progress,
+        )
+    terminal.note_skipped(graded.skipped, every=verbose)
+    note_unmatched(graded.unmatched, verbose)
+    _put_out(collection, graded, csv, xlsx, html, json)
+
+
+def samples(
+    db: Db,
+    lot: Annotated[str | None, typer.Option(metavar="NAME", help="Only this lot.")] = None,
+    to_review: Annotated[bool, typer.Option("--to-review", help="Only those that await a classer.")] = False,
+    csv: Csv = False,
+    xlsx: Xlsx = None,
+    html: Html = None,
+    json: Json = False,
+) -> None:
+    """List the graded samples with classers' decisions, or write a lot's report.
+
+    Example: `domain-cbir samples lab.db --lot 7 --html lot-7.html`
+    """
+    _require_one_form(csv, json)
+    collection = open_collection(db)
+    _put_out(collection, collection.samples(lot=lot, to_review=to_review), csv, xlsx, html, json)
+
+
+def decide(
+    db: Db,
+    sample: Annotated[int, typer.Argument(help="Its id, as `grade` and `samples` show it.")],
+    by: Annotated[str, typer.Option(metavar="NAME", help="The classer.")],
+    grade: Annotated[str | None, typer.Option(metavar="CODE", help="By default, the suggested one.")] = None,
+    leaf_grade: Annotated[
+        str | None, typer.Option(metavar="CODE", help="By default, the suggested one.")
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Why.")] = "",
+    json: Json = False,
+) -> None:
+    """Accept or override a sample's grade. The suggestion stays beside it, with who decided and when.
+
+    Example: `domain-cbir decide lab.db 12 --grade 41 --by classer-2 --note "duller than it photographs"`
+    """
+    decided = open_collection(db).decide(sample, grade, by=by, leaf_grade=leaf_grade, note=note)
+    if json:
+        terminal.print_json(decided)
+    else:
+        say(f"Sample {decided.id} ({decided.name}) is {decided.final_grade}; {decided.grade} was suggested.")
+
+
+def show_samples(collection: "Collection", graded: Sequence[Sample]) -> None:
+    headers = (
+        "id",
+        "lot",
+        "bale or photo",
+        "grade",
+        "confidence",
+        "leaf",
+        "Rd",
+        "+b",
+        "trash %",
+        "count",
+        "review",
+    )
+    if graded:
+        terminal.print_table(headers, map(_row, graded), right=("id", *headers[4:10]))
+    if any(sample.estimated for sample in graded):
+        say("~ is an estimate: the rig is fitted to neither tiles nor HVI.")
+    _show_summary(graded, collection.summarise(graded))
+
+
+def _require_one_form(csv: bool, json: bool) -> None:
+    if csv and json:
+        raise typer.BadParameter("choose one of --csv and --json.", param_hint="--csv")
+
+
+def _put_out(
+    collection: "Collection",
+    graded: Sequence[Sample],
+    csv: bool,
+    xlsx: Path | None,
+    html: Path | None,
+    json: bool,
+) -> None:
+    from domain_cbir.report import spreadsheet
+
+    if xlsx:
+        spreadsheet.save_samples(graded, xlsx)
+        note(f"Wrote {xlsx}")
+    if html:
+        from domain_cbir.report.lot_page import lot_page
+
+        save_page(html, lot_page(collection, graded))
+    if json:
+        terminal.print_json(graded)
+    elif csv:
+        spreadsheet.write_samples(graded, sys.stdout)
+    else:
+        show_samples(collection, graded)
+
+
+def _row(sample: Sample) -> tuple[object, ...]:
+    about, decision = "~" * sample.estimated, sample.decision
+    review = f"{decision.by}: {sample.grade} was suggested" if decision else "; ".join(sample.reasons)
+    return (
+        *(sample.id, sample.lot, sample.bale or short(sample.paths[0]), sample.final_grade),
+        *(f"{sample.confidence:.2f}", sample.final_leaf_grade),
+        *(f"{about}{sample.rd:.1f}", f"{about}{sample.plus_b:.1f}"),
+        *(f"{sample.trash_area_percent:.2f}", sample.trash_count, review),
+    )
+
+
+def _show_summary(graded: Sequence[Sample], summary: LotSummary) -> None:
+    say(f"{counted(len(graded), 'sample')}, {summary.to_review:,} to review.")
+    if len(graded) < 2 or len({sample.lot for sample in graded}) > 1:
+        return
+    shares = ", ".join(f"{grade} {share:.0%}" for grade, share in summary.shares.items())
+    say(f"Grades: {shares}. {f'Dominant: {summary.dominant}' if summary.dominant else 'None is dominant'}.")
+    for place, reasons in summary.outliers.items():
+        say(f"Outlier {graded[place].name}: {'; '.join(reasons)}.")

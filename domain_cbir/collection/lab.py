@@ -1,0 +1,205 @@
+"""The methods of a cotton lab: calibrate the rig, grade samples, and record what classers decide."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from domain_cbir.collection.base import Base, File, absolute
+from domain_cbir.errors import CbirError, require_between, require_whole
+from domain_cbir.grades import Lot, LotSummary, RigHistory, Sample, Samples
+from domain_cbir.labels.schemes import Scheme, scheme_named, scheme_of, set_scheme
+from domain_cbir.results import Progress, no_progress
+from domain_cbir.rigs import Calibration, DriftCheck
+from domain_cbir.searching.previews import Preview
+from domain_cbir.sources import Paths, resolve_roots
+from domain_cbir.store import database
+from domain_cbir.store.database import Store
+
+
+class Lab(Base):
+    def calibrate(
+        self,
+        white: File,
+        *,
+        tiles: File | None = None,
+        white_rd: float = 100.0,
+        white_plus_b: float = 0.0,
+        mm_per_pixel: float | None = None,
+        date: str | None = None,
+        adopt: bool = False,
+        progress: Progress = no_progress,
+    ) -> Calibration:
+        """Calibrate the rig from a photo of a white reference, and a sheet of `tiles`: path, Rd and +b.
+
+        Photos that have a calibration keep it. `adopt` gives this one to those indexed without any.
+        """
+        from domain_cbir.grading.adopting import add_calibration
+        from domain_cbir.grading.calibrating import calibration_from
+        from domain_cbir.grading.targets import read_white
+        from domain_cbir.grading.tiles import read_tiles
+
+        self._require_lab()
+        colour = (
+            require_between("The white's Rd", white_rd, 10, 100),
+            require_between("The white's +b", white_plus_b, -5, 15),
+        )
+        if mm_per_pixel is not None:
+            require_between("mm per pixel", mm_per_pixel, 0.001, 10)
+        listed = read_tiles(absolute(tiles)) if tiles else []
+        calibration = calibration_from(read_white(absolute(white)), colour, listed, mm_per_pixel, date)
+        with self._lab(create=True) as store:
+            return add_calibration(store, self.domain, calibration, adopt, progress)
+
+    def check_drift(
+        self,
+        white: File | None = None,
+        *,
+        tiles: File | None = None,
+        tolerance: float = 0.4,
+        date: str | None = None,
+    ) -> DriftCheck:
+        """Read today's white, tiles or both with the newest calibration, and store how far off they are."""
+        from domain_cbir.grading.calibrating import drift_from
+        from domain_cbir.grading.targets import read_white
+        from domain_cbir.grading.tiles import read_tiles
+
+        require_between("The tolerance", tolerance, 0.01, 10)
+        if not (white or tiles):
+            raise CbirError("A drift check needs something to read. Give it --white, --tiles or both.")
+        with self._lab() as store:
+            if not (dates := store.calibrations.dates()):
+                raise CbirError(f"{self.path} has no calibration to check. Make one first, without --check.")
+            targets = (
+                read_white(absolute(white)) if white else None,
+                read_tiles(absolute(tiles)) if tiles else [],
+            )
+            check = drift_from(store.calibrations.get(dates[-1][1]), *targets, tolerance, date)
+            with store.writing():
+                store.calibrations.add_check(check)
+            return check
+
+    def rig(self) -> RigHistory:
+        """The calibrations and drift checks, and how well the measurements fit the references' HVI."""
+        from domain_cbir.grading.references import References, are_measured
+
+        with self._lab() as store, store.reading():
+            lines, rigs = (
+                References(store, self.domain).lines if are_measured(store) else {},
+                store.calibrations,
+            )
+            return RigHistory(
+                [rigs.get(number) for _, number in rigs.dates()],
+                rigs.checks(),
+                {number: count for number, count in rigs.photo_counts().items() if number},
+                {name: line.fit for name, line in lines.items()},
+            )
+
+    def scheme(self) -> Scheme:
+        """The one that was set, or else what the labels show."""
+        with self._lab() as store, store.reading():
+            return scheme_of(store)
+
+    def set_scheme(self, name: str | None) -> Scheme:
+        """`usda`, `gb1103`, or grades in order, as in `a,b,c`. From then on, other labels are refused."""
+        scheme = None if name is None else scheme_named(name)
+        with self._lab(create=bool(scheme)) as store, store.writing():
+            set_scheme(store, scheme)
+            return scheme_of(store)
+
+    def grade(
+        self,
+        paths: Paths,
+        k: int = 3,
+        *,
+        lot: str | None = None,
+        bale: str | None = None,
+        sheet: File | None = None,
+        label_column: str | None = None,
+        bale_from_folder: bool = False,
+        each_photo: bool = False,
+        min_confidence: float = 0.9,
+        calibration: int | None = None,
+        store: bool = True,
+        keep_photos: bool = False,
+        progress: Progress = no_progress,
+    ) -> Samples:
+        """Suggest a grade for each bale under `paths`, with its `k` nearest references, and store it.
+
+        Photos are of one bale by `bale`, by a `sheet` such as an HVI export, or by their names.
+        `keep_photos` copies them into the collection, for files that will not stay.
+        """
+        from domain_cbir.grading.run import Order, grade_all
+
+        require_whole("k", k, 1, 100)
+        require_between("The least confidence", min_confidence, 0, 1)
+        order = Order(
+            resolve_roots(paths), k, _name(lot), _name(bale), absolute(sheet) if sheet else None,
+            label_column, bale_from_folder, each_photo, min_confidence, calibration, store, keep_photos,
+        )  # fmt: skip
+        with self._lab() as opened:
+            return grade_all(opened, self.domain, order, progress)
+
+    def samples(
+        self,
+        ids: Iterable[int] | None = None,
+        *,
+        lot: str | None = None,
+        to_review: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Sample]:
+        """These graded samples, or those of a `lot`, or all. The lot "" is those that were given none."""
+        require_whole("offset", offset, 0, 2**62)
+        require_whole("limit", limit or 1, 1, 2**62)
+        with self._lab() as store, store.reading():
+            if ids is None:
+                ids = store.samples.ids(lot and lot.strip(), to_review, limit, offset)
+            return list(map(store.samples.get, ids))
+
+    def lots(self) -> list[Lot]:
+        with self._lab() as store, store.reading():
+            return store.samples.lots()
+
+    def summarise(self, samples: Sequence[Sample]) -> LotSummary:
+        """The share of each grade, the dominant one, and the bales that stand out."""
+        from domain_cbir.grading.lots import summary_of
+
+        return summary_of(samples, self.scheme())
+
+    def decide(
+        self, sample: int, grade: str | None = None, *, by: str, leaf_grade: str | None = None, note: str = ""
+    ) -> Sample:
+        """Record a classer's grade beside a sample's suggestion. With no `grade`, they accept it."""
+        from domain_cbir.grading.deciding import decide
+
+        require_whole("A sample's id", sample, 1)
+        with self._lab() as store, store.writing():
+            return decide(store, sample, grade, leaf_grade, by, note)
+
+    def sample_pictures(self, sample: Sample, side: int = 700) -> list[Preview]:
+        """For each of its photos the views `photo`, `trash`, `blocks` and `both`, or why there are none."""
+        from domain_cbir.grading.overlays import views_of
+
+        with self._lab() as store:
+            return [
+                views_of(self.domain, origin, store.samples.kept_photo(origin.digest), measured, side)
+                for origin, measured in zip(sample.origins, sample.photos, strict=True)
+            ]
+
+    def _require_lab(self) -> None:
+        if not self.domain.is_graded:
+            raise CbirError(
+                f"{self.path} is a {self.domain.name} collection, which has no rig or grades. "
+                "Index the references into a cotton collection."
+            )
+
+    @contextmanager
+    def _lab(self, *, create: bool = False) -> Iterator[Store]:
+        self._require_lab()
+        if create and database.is_vacant(self.path):
+            self._create(self._parse("default"))
+        with database.opened(self.path) as store:
+            yield store
+
+
+def _name(text: str | None) -> str | None:
+    return (text or "").strip() or None

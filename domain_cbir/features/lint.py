@@ -1,0 +1,102 @@
+"""Measures a photo of cotton lint: its colour with the trash left out, block by block, and that trash."""
+
+from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
+
+import cv2
+import numpy as np
+
+from domain_cbir.features import light
+from domain_cbir.features.trash import Trash, find_trash
+
+ACROSS = 22  # blocks along each side
+MEASURED = (
+    *("rd", "plus_b", "a", "log_rd_spread", "log_plus_b_spread", "log_a_spread"),
+    *("root_trash_area", "root_trash_count", "log_sharpness"),
+)
+_LEAST_LINT = 0.3  # of a block, for it to have a colour
+_LEAST_SPREAD = 0.05
+# Two blocks match to the extent that they lie within this much of each other in L*, a* and +b.
+_ALIKE = np.array([5.0, 0.4, 0.4])
+_WAVES = 128
+_FOCUS_SIDE = 700
+
+
+@dataclass(frozen=True, eq=False)
+class Lint:
+    """`blocks` holds the mean light of each block's lint, as (blocks, 3). `mean` is that of all the lint."""
+
+    grey: np.ndarray
+    trash: Trash
+    trash_area_percent: float
+    blocks: np.ndarray
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, rgb: np.ndarray, visible: np.ndarray | None = None) -> "Lint":
+        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+        trash = find_trash(grey)
+        counted = ~trash.halo if visible is None else visible & ~trash.halo
+        counted |= not counted.any()
+        lit = light.linear(rgb)
+        lit[~counted] = 0
+        sums, shares = (
+            _block_means(values).reshape(ACROSS**2, -1) for values in (lit, counted.astype(np.float32))
+        )
+        enough = shares[:, 0] >= _LEAST_LINT * shares.max()
+        area = 100 * np.count_nonzero(trash.mask) / (grey.size if visible is None else visible.sum())
+        return cls(grey, trash, float(area), sums[enough] / shares[enough], sums.sum(axis=0) / shares.sum())
+
+    @property
+    def spreads(self) -> np.ndarray:
+        """The standard deviation over the blocks of Rd, +b, L*, a* and b*."""
+        return colours_of(self.blocks).std(axis=0)
+
+    @property
+    def contrasts(self) -> tuple[float, float]:
+        """The mean contrast, in sRGB levels, of the finest detail and of that four times as coarse."""
+        factor = _FOCUS_SIDE / max(self.grey.shape)
+        size = [max(round(side * factor), 1) for side in self.grey.shape[::-1]]
+        levels = cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+        fine, middle, coarse = (cv2.GaussianBlur(levels, (0, 0), sigma) for sigma in (0.7, 1.4, 4))
+        return float(cv2.absdiff(fine, middle).mean()), float(cv2.absdiff(middle, coarse).mean())
+
+
+def colours_of(lit: np.ndarray) -> np.ndarray:
+    """Rd, +b, L*, a* and b*, along the last axis."""
+    return np.concatenate([light.rd_and_plus_b(lit), light.cielab(lit)], axis=-1)
+
+
+def measurements(lint: Lint) -> np.ndarray:
+    """The values that `MEASURED` names. Roots and logarithms make their noise alike at every level."""
+    (fine, coarse), used = lint.contrasts, [0, 1, 3]
+    return np.concatenate(
+        [
+            colours_of(lint.mean)[used],
+            np.log(lint.spreads[used] + _LEAST_SPREAD),
+            np.sqrt([lint.trash_area_percent, len(lint.trash.depths)]),
+            [np.log((fine + 1e-3) / (coarse + 1e-2))],
+        ]
+    )
+
+
+def matched_blocks(lint: Lint) -> np.ndarray:
+    """Matches each block of a photo with every block of another, by colour, wherever the two lie.
+
+    It is the blocks' mean Fourier feature: the product of two photos' vectors is near the mean, over all
+    pairs of their blocks, of a Gaussian of the pair's difference.
+    """
+    phases = colours_of(lint.blocks)[:, [2, 3, 1]] / _ALIKE @ _frequencies()
+    return np.concatenate([np.cos(phases).mean(axis=0), np.sin(phases).mean(axis=0)]) / _WAVES**0.5
+
+
+@cache
+def _frequencies() -> np.ndarray:
+    """(3, waves), spread evenly over a normal distribution. A random stream could change with NumPy."""
+    steps = 1.2207440846 ** -np.arange(1.0, 4.0)  # the root of x^4 = x + 1, whose powers never line up
+    return np.vectorize(NormalDist().inv_cdf)((0.5 + np.outer(steps, np.arange(1, _WAVES + 1))) % 1)
+
+
+def _block_means(values: np.ndarray) -> np.ndarray:
+    return cv2.resize(values, (ACROSS, ACROSS), interpolation=cv2.INTER_AREA).astype(np.float64)

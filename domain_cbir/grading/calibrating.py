@@ -1,0 +1,153 @@
+"""Works out a rig's calibration from its white and tiles, and checks the rig against one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from domain_cbir.errors import CbirError
+from domain_cbir.features import light
+from domain_cbir.grading.targets import Target, middle_of
+from domain_cbir.grading.tiles import Tile
+from domain_cbir.rigs import Calibration, Correction, DriftCheck, TileReading
+
+_LEAST_TO_HOLD_OUT = 4
+_WORST_RD, _WORST_PLUS_B = 2.5, 1.5  # a tile further off than this, after the fit, is a mistake
+_MOST_UNEVEN_PERCENT = 2.0
+# Pulls towards no correction, which settle what the tiles leave open: about one reading's noise, squared.
+_POWER_PULL, _YELLOW_PULL = 1e-4, 1e-5
+
+
+def calibration_from(
+    white: Target,
+    white_colour: tuple[float, float],
+    tiles: Sequence[Tile],
+    mm_per_pixel: float | None,
+    date: str | None,
+) -> Calibration:
+    """`white_colour` is the white's own Rd and +b. The result has no id yet."""
+    gain = (light.light_of(*white_colour) / white.cells).astype("<f4")
+    flat = Calibration(
+        0,
+        _date(date, [white]),
+        white.size,
+        mm_per_pixel,
+        *white_colour,
+        (),
+        False,
+        Correction(gain.tobytes()),
+    )
+    if not tiles:
+        return flat
+    _require_same_view(flat, [tile.photo for tile in tiles])
+    correction = _fitted(flat.correction, tiles)
+    readings = [_reading(correction, tile) for tile in tiles]
+    _require_fit(correction, readings)
+    if held_out := len(tiles) >= _LEAST_TO_HOLD_OUT:
+        readings = [
+            _reading(_fitted(flat.correction, [other for other in tiles if other is not tile]), tile)
+            for tile in tiles
+        ]
+    return replace(flat, tiles=tuple(readings), held_out=held_out, correction=correction)
+
+
+def drift_from(
+    calibration: Calibration, white: Target | None, tiles: Sequence[Tile], tolerance: float, date: str | None
+) -> DriftCheck:
+    photos = [*filter(None, [white]), *(tile.photo for tile in tiles)]
+    _require_same_view(calibration, photos)
+    correction = calibration.correction
+    readings, unevenness = [_reading(correction, tile) for tile in tiles], None
+    if white:
+        # Against how it read on the day, since the tiles' fit may have moved it from its stated colour.
+        colour = calibration.white_rd, calibration.white_plus_b
+        then = light.rd_and_plus_b(_true(correction, light.light_of(*colour)))
+        now = light.rd_and_plus_b(_true(correction, white.cells * light.gain_of(correction)))
+        rd, plus_b = np.median(now, axis=(0, 1))
+        readings.append(
+            TileReading(
+                "the white", float(then[0]), float(then[1]), float(rd - then[0]), float(plus_b - then[1])
+            )
+        )
+        unevenness = float(100 * np.percentile(np.abs(now[..., 0] / rd - 1), 99))
+    drifted = [
+        f"{one.name} reads {error:+.2f} in {scale}"
+        for one in readings
+        for scale, error in (("Rd", one.rd_error), ("+b", one.plus_b_error))
+        if abs(error) > tolerance
+    ]
+    if unevenness and unevenness > _MOST_UNEVEN_PERCENT:
+        drifted.append(f"the light is uneven by {unevenness:.1f}%")
+    return DriftCheck(
+        calibration.id,
+        _date(date, photos),
+        not drifted,
+        tolerance,
+        tuple(readings),
+        unevenness,
+        tuple(drifted),
+    )
+
+
+def _fitted(flat: Correction, tiles: Sequence[Tile]) -> Correction:
+    """A power for the camera's tone curve, a factor for Rd, and a plane for yellowness."""
+    seen = np.array([_flat_light(flat, tile) for tile in tiles])
+    true = np.array([light.light_of(tile.rd, tile.plus_b) for tile in tiles]) @ light.TO_RELATIVE_XYZ.T
+    logs = np.log([seen @ light.TO_RELATIVE_XYZ[1], true[:, 1]])
+    across, up = logs - logs.mean(axis=1, keepdims=True)
+    power = float((across @ up + _POWER_PULL) / (across @ across + _POWER_PULL))
+    _, y, z = (seen**power @ light.TO_RELATIVE_XYZ.T).T
+    factor = true[:, 1].sum() / y.sum()
+    design, lacking = factor * np.column_stack([y - z, y]), true[:, 1] - true[:, 2] - factor * (y - z)
+    slope, cast = np.linalg.solve(design.T @ design + np.diag([_YELLOW_PULL, 0]), design.T @ lacking)
+    # Z is Y less the yellowness, which is now (1 + slope) (Y - Z) + cast Y.
+    in_xyz = factor * np.array([[1, 0, 0], [0, 1, 0], [0, -slope - cast, 1 + slope]])
+    matrix = np.linalg.solve(light.TO_RELATIVE_XYZ, in_xyz @ light.TO_RELATIVE_XYZ)
+    return Correction(flat.gain, power, tuple(matrix.ravel().tolist()))
+
+
+def _flat_light(correction: Correction, tile: Tile) -> np.ndarray:
+    return np.median(middle_of(tile.photo.cells * light.gain_of(correction)), axis=(0, 1)).astype(float)
+
+
+def _true(correction: Correction, flat: np.ndarray) -> np.ndarray:
+    return flat**correction.power @ np.reshape(correction.matrix, (3, 3)).T
+
+
+def _reading(correction: Correction, tile: Tile) -> TileReading:
+    rd, plus_b = light.rd_and_plus_b(_true(correction, _flat_light(correction, tile))).tolist()
+    return TileReading(tile.name, tile.rd, tile.plus_b, rd - tile.rd, plus_b - tile.plus_b)
+
+
+def _require_fit(correction: Correction, readings: list[TileReading]) -> None:
+    worst = max(
+        readings, key=lambda one: max(abs(one.rd_error) / _WORST_RD, abs(one.plus_b_error) / _WORST_PLUS_B)
+    )
+    advice = "Check each tile's photo against its row, and that all were taken at one exposure."
+    if abs(worst.rd_error) > _WORST_RD or abs(worst.plus_b_error) > _WORST_PLUS_B:
+        raise CbirError(
+            f"The tiles do not fit one camera: {worst.name} is still off by {worst.rd_error:+.1f} in Rd and "
+            f"{worst.plus_b_error:+.1f} in +b. {advice}"
+        )
+    eigenvalues = np.linalg.eigvals(np.reshape(correction.matrix, (3, 3))).real
+    if not 0.4 < correction.power < 2.5 or eigenvalues.min() < eigenvalues.max() / 3:
+        names = ", ".join(one.name for one in readings[:10])
+        raise CbirError(f"The photos of {names} do not differ as their Rd and +b do. {advice}")
+
+
+def _require_same_view(calibration: Calibration, photos: Sequence[Target]) -> None:
+    for photo in photos:
+        if not calibration.fits(photo.size[0] / photo.size[1]):
+            raise CbirError(
+                "{} is {}x{} pixels, and the calibration's white {}x{}. Take them on one rig, and do not "
+                "crop them.".format(photo.title, *photo.size, *calibration.size)
+            )
+
+
+def _date(given: str | None, photos: Sequence[Target]) -> str:
+    try:
+        date = datetime.fromisoformat(given or photos[0].taken or datetime.now().isoformat())
+    except ValueError as error:
+        raise CbirError(f"{given!r} is not a date. Write it as 2026-03-31, or 2026-03-31T08:00.") from error
+    return date.replace(tzinfo=None).isoformat(timespec="seconds")

@@ -1,0 +1,156 @@
+"""From the photos of a bale to its suggested grade, with all that a classer needs to check that."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from domain_cbir.grades import Measured, Reference, Sample
+from domain_cbir.grading.inspecting import Photo
+from domain_cbir.grading.instrument import READINGS
+from domain_cbir.grading.panel import Verdict
+from domain_cbir.grading.references import VOTED_ON, References, readings_in
+from domain_cbir.labels.hvi import leaf_of, lot_of, readings_of
+from domain_cbir.rigs import DriftCheck
+from domain_cbir.store.records import Assignment
+
+_UNTRIED = 0.5  # the most confidence that references give which could not be tried on each other
+_LEAST_SHARE_SHOWN = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Bale:
+    """`row` is what the lot's sheet says of it."""
+
+    name: str | None
+    photos: list[Photo]
+    row: Assignment
+
+
+@dataclass(frozen=True, eq=False)
+class Grader:
+    """A sample gets `k` references, and goes to review below `least_confidence`. `checks` rise in date."""
+
+    references: References
+    checks: Sequence[DriftCheck]
+    k: int
+    least_confidence: float
+
+    def grade(self, bale: Bale, lot: str | None) -> Sample:
+        known, origins = self.references, [photo.origin for photo in bale.photos]
+        values = np.array([photo.values for photo in bale.photos])
+        code = known.bale_code(bale.name, [origin.digest for origin in origins])
+        colour, leaf = (panel.judge(values[:, VOTED_ON], code) for panel in (known.colour, known.leaf))
+        photos = [
+            photo.measured(known.log_sharpness, colour.by_photo[at] if colour else None)
+            for at, photo in enumerate(bale.photos)
+        ]
+        reasons = list(dict.fromkeys([*self._doubts(colour), *self._faults(bale.photos, photos)]))
+        rd, plus_b, area, count = (
+            known.lines[name](value) if name in known.lines else value
+            for name, value in zip(READINGS, readings_in(values).mean(axis=0).tolist(), strict=True)
+        )
+        basis = self._basis(bale)
+        stated = {"grade": bale.row.label, "leaf_grade": leaf_of(bale.row.meta)}
+        return Sample(
+            id=None,
+            paths=[origin.path for origin in origins],
+            bale=bale.name,
+            lot=lot or lot_of(bale.row.meta),
+            date=now(),
+            grade=colour.grade if colour else None,
+            confidence=_confidence(colour) if colour else 0.0,
+            needs_review=bool(reasons),
+            reasons=reasons,
+            shares={
+                grade: round(share, 3)
+                for grade, share in (colour.shares if colour else {}).items()
+                if share >= _LEAST_SHARE_SHOWN
+            },
+            leaf_grade=leaf.grade if leaf else None,
+            leaf_confidence=_confidence(leaf) if leaf else None,
+            rd=round(rd, 2),
+            plus_b=round(plus_b, 2),
+            trash_area_percent=round(area, 3),
+            trash_count=round(count),
+            basis=basis,
+            estimated=basis in ("camera", "white"),
+            instrument={name: text for name, text in stated.items() if text} | readings_of(bale.row.meta),
+            photos=photos,
+            references=self._nearest(colour) if colour else [],
+            decisions=[],
+            origins=origins,
+        )
+
+    def _doubts(self, verdict: Verdict | None) -> Iterator[str]:
+        if not verdict:
+            yield "no references: no other bale has a grade"
+            return
+        if verdict.unfamiliar:
+            yield "unfamiliar: it is like none of the references"
+        elif verdict.confidence is None:
+            yield "too few references: they cannot show how often a grade is right"
+        elif verdict.confidence < self.least_confidence:
+            close = [grade for grade, share in verdict.shares.items() if share > 0.1]
+            yield (
+                f"borderline: between {close[0]} and {close[1]}"
+                if close[1:]
+                else f"uncertain: such a vote is right {verdict.confidence:.0%} of the time"
+            )
+        first, *others = verdict.by_photo
+        if any(other != first and not self.references.scheme.adjacent(first, other) for other in others):
+            yield f"mixed: its photos look like {' and '.join(dict.fromkeys(verdict.by_photo))}"
+
+    def _faults(self, photos: list[Photo], measured: list[Measured]) -> Iterator[str]:
+        for photo, values in zip(photos, measured, strict=True):
+            which = f" ({values.name})" if photos[1:] else ""
+            yield from (fault + which for fault in photo.faults(values))
+            checks = [
+                check
+                for check in self.checks
+                if check.calibration == values.calibration and check.date[:10] <= (photo.taken or check.date)
+            ]
+            if checks and not checks[-1].passed:
+                yield f"drift: the rig failed its check of {checks[-1].date[:10]}"
+
+    def _basis(self, bale: Bale) -> str:
+        rigs, lines = [photo.origin.calibration for photo in bale.photos], self.references.lines
+        if "rd" in lines and "plus_b" in lines:
+            return "hvi"
+        return "tiles" if all(rig and rig.tiles for rig in rigs) else "white" if all(rigs) else "camera"
+
+    def _nearest(self, verdict: Verdict) -> list[Reference]:
+        """The nearest photo of each of `k` bales, among them the nearest of the suggested grade."""
+        known, rows = self.references, self.references.colour.rows
+        order = np.argsort(verdict.distances, stable=True)[: np.isfinite(verdict.distances).sum()]
+        kinds = known.bales[rows] * len(known.colour.names) + known.colour.known.grades
+        firsts = order[np.sort(np.unique(kinds[order], return_index=True)[1])]
+        chosen = firsts[: self.k].tolist()
+        if (
+            own := next(at for at in firsts.tolist() if known.grades[rows[at]] == verdict.grade)
+        ) not in chosen:
+            chosen[-1] = own
+        return [
+            Reference(
+                known.items[row].id or 0,
+                known.grades[row] or "",
+                known.leaf_grades[row],
+                known.bale_names[row],
+                round(float(distance), 3),
+                known.items[row].paths[0],
+            )
+            for row, distance in zip(rows[chosen], verdict.distances[chosen], strict=True)
+        ]
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _confidence(verdict: Verdict) -> float:
+    """The references' record says nothing of a sample that is like none of them."""
+    if verdict.unfamiliar:
+        return 0.0
+    untried = min(verdict.shares[verdict.grade], _UNTRIED)
+    return round(untried if verdict.confidence is None else verdict.confidence, 3)

@@ -1,0 +1,124 @@
+"""Reads the photos that are to be graded, and finds what is wrong with them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.features.foreign_matter import FOREIGN, bare_share, foreign_scores
+from domain_cbir.features.lint import ACROSS, colours_of
+from domain_cbir.features.picture import Picture
+from domain_cbir.grades import Measured
+from domain_cbir.grading.references import FEATURES, SHARPNESS, readings_in
+from domain_cbir.grading.targets import clipped_percent
+from domain_cbir.indexing.pool import read_all
+from domain_cbir.indexing.reading import Reader
+from domain_cbir.indexing.rig import Rig
+from domain_cbir.indexing.stacking import DUPLICATE
+from domain_cbir.indexing.survey import nothing_usable, recognised
+from domain_cbir.results import Origin, Progress
+from domain_cbir.sources import Walk
+from domain_cbir.store.database import Store
+from domain_cbir.store.records import origin_of
+
+_MOST_IN_THIS_PROCESS = 16
+_SPREADS = ("rd", "plus_b", "l_star", "a_star", "b_star")
+_LEAST_CONTRAST = 0.1  # in sRGB levels; real lint has over 1
+_LEAST_SHARPNESS = 0.7
+_MOST_CLIPPED_PERCENT = 2.0
+_MOST_BARE = 0.05
+
+
+class _Inspection:
+    """An extractor of what only a sample needs. Its values are unpacked by `Photo`."""
+
+    key = "inspection"
+
+    def extract(self, picture: Picture) -> np.ndarray:
+        lint, rgb = picture.lint, picture.rgb
+        clipped = max(clipped_percent(one) for one in (rgb, picture.as_taken) if one is not None)
+        checks = [picture.aspect, lint.contrasts[1], clipped, bare_share(rgb)]
+        return np.concatenate([checks, colours_of(lint.mean)[2:], lint.spreads, foreign_scores(rgb).ravel()])
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """`values` are the features that references have too. `taken` is empty if the file does not say."""
+
+    origin: Origin
+    taken: str
+    values: np.ndarray
+    inspection: np.ndarray
+
+    def measured(self, usual_log_sharpness: float, grade: str | None) -> Measured:
+        (aspect, _, clipped, _), lab, spreads, foreign = np.split(self.inspection, [4, 7, 12])
+        rd, plus_b, area, count = readings_in(self.values[None])[0].tolist()
+        rig, per_area = self.origin.calibration, None
+        if rig and rig.mm_per_pixel and rig.fits(aspect):
+            per_area = round(round(count) * 1e4 / (rig.size[0] * rig.size[1] * rig.mm_per_pixel**2), 1)
+        l_star, a_star, b_star = lab.round(2).tolist()
+        return Measured(
+            path=self.origin.path,
+            calibration=rig.id if rig else None,
+            grade=grade,
+            rd=round(rd, 2),
+            plus_b=round(plus_b, 2),
+            l_star=l_star,
+            a_star=a_star,
+            b_star=b_star,
+            spreads=dict(zip(_SPREADS, spreads.round(2).tolist(), strict=True)),
+            trash_area_percent=round(area, 3),
+            trash_count=round(count),
+            trash_per_100_cm2=per_area,
+            foreign_blocks=np.argwhere(foreign.reshape(ACROSS, ACROSS) > FOREIGN).tolist(),
+            sharpness=round(float(np.exp(self.values[SHARPNESS] - usual_log_sharpness)), 2),
+            clipped_percent=round(float(clipped), 2),
+        )
+
+    def faults(self, measured: Measured) -> Iterator[str]:
+        aspect, contrast, _, bare = self.inspection[:4]
+        if contrast < _LEAST_CONTRAST:
+            yield "blank: no lint can be seen"
+        elif measured.sharpness < _LEAST_SHARPNESS:
+            yield f"blurred: {measured.sharpness:.2f} times as sharp as the references"
+        if measured.clipped_percent > _MOST_CLIPPED_PERCENT:
+            yield f"overexposed: {measured.clipped_percent:.0f}% is clipped"
+        if bare > _MOST_BARE:
+            yield f"not filled: {bare:.0%} is far darker than the lint"
+        if count := len(measured.foreign_blocks):
+            yield f"foreign matter: in {count} of {ACROSS**2} blocks"
+        if self.origin.calibration and not self.origin.calibration.fits(aspect):
+            yield "cropped: its shape is not the calibrated rig's, so uneven light is not corrected"
+
+
+def read_photos(
+    store: Store, domain: Domain, walk: Walk, calibration: int | None, progress: Progress
+) -> tuple[list[Photo], dict[str, str]]:
+    """The photos, and the reason for each file that gave none."""
+    skipped: dict[str, str] = {}
+    sources = list(recognised(domain, walk, skipped))
+    reader = Reader(domain, b"", (*FEATURES.terms, _Inspection()))
+    tagged = map(Rig(store, domain, calibration).tagged, sources)
+    few = len(sources) <= _MOST_IN_THIS_PROCESS
+    outcomes = ((one, reader.read(one)) for one in tagged) if few else read_all(reader, tagged)
+    photos: dict[str, Photo] = {}
+    for done, (source, content) in enumerate(outcomes, start=1):
+        progress("Measuring", done, len(sources))
+        if isinstance(content, str):
+            skipped[source.path] = content
+        elif content.problem or content.digest in photos:
+            skipped[source.path] = content.problem or DUPLICATE
+        else:
+            vectors, origin = (
+                content.frames[0].vectors,
+                origin_of(source, 0, content.digest, content.calibration),
+            )
+            values = np.concatenate([vectors[term.key] for term in FEATURES.terms]).astype(float)
+            photos[content.digest] = Photo(
+                origin, content.meta.get("taken", ""), values, vectors[_Inspection.key]
+            )
+    skipped |= walk.problems
+    if not photos:
+        raise nothing_usable(domain, walk.roots, skipped)
+    return list(photos.values()), skipped

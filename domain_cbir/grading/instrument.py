@@ -1,0 +1,58 @@
+"""Fits the camera's measurements to the lab's HVI, where references have both."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from domain_cbir.grades import HviFit
+
+READINGS = ("rd", "plus_b", "trash_area_percent", "trash_count")
+LEAST_BALES = 8
+_FOLDS = 50
+_LEAST_CORRELATION = 0.8
+
+
+@dataclass(frozen=True)
+class Line:
+    slope: float
+    intercept: float
+    fit: HviFit
+
+    def __call__(self, measured: float) -> float:
+        return self.slope * measured + self.intercept if self.fit.applied else measured
+
+
+def fit_lines(
+    measured: np.ndarray, stated: Sequence[Mapping[str, float]], bales: np.ndarray
+) -> dict[str, Line]:
+    """For each of `READINGS` that enough bales state. `measured` has a row of them for each photo."""
+    lines = {}
+    for column, name in enumerate(READINGS):
+        rows = [row for row, one in enumerate(stated) if name in one]
+        _, bale, photos = np.unique(bales[rows], return_inverse=True, return_counts=True)
+        if len(photos) >= LEAST_BALES:
+            pairs = measured[rows, column], np.array([stated[row][name] for row in rows])
+            ours, theirs = (np.bincount(bale, values) / photos for values in pairs)
+            lines[name] = _tested_line(ours, theirs, from_zero=name.startswith("trash"))
+    return lines
+
+
+def _tested_line(ours: np.ndarray, theirs: np.ndarray, from_zero: bool) -> Line:
+    folds, held_out = np.arange(len(ours)) % _FOLDS, np.empty(len(ours))
+    for fold in np.unique(folds):
+        out = folds == fold
+        held_out[out] = np.polyval(_line(ours[~out], theirs[~out], from_zero), ours[out])
+    raw, fitted = (float(np.sqrt(np.mean(np.square(values - theirs)))) for values in (ours, held_out))
+    return Line(*_line(ours, theirs, from_zero), HviFit(len(ours), raw, fitted, fitted < raw))
+
+
+def _line(ours: np.ndarray, theirs: np.ndarray, from_zero: bool) -> tuple[float, float]:
+    """Bales that hardly differ give no slope worth having: it would pull every sample to their mean."""
+    if from_zero:
+        return (float(theirs.sum() / ours.sum()) if ours.any() else 1.0), 0.0
+    (our_variance, shared), (_, their_variance) = np.cov(ours, theirs)
+    slope = (
+        shared / our_variance if shared > _LEAST_CORRELATION * np.sqrt(our_variance * their_variance) else 1
+    )
+    return float(slope), float(theirs.mean() - slope * ours.mean())

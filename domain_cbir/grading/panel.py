@@ -1,0 +1,108 @@
+"""The references that have one kind of grade, as judges. None has any say about its own bale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from domain_cbir.evaluation.labelled import Labelled
+from domain_cbir.grading.confidence import Confidence
+from domain_cbir.grading.voting import Known, Space
+from domain_cbir.ranking.measure import evenly_spaced
+
+NEW_BALE = -1
+_MOST_SINGLE_FOLDS, _FOLDS = 150, 10
+_MOST_TRIALS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """`shares` are largest first. `distances` has one for each of the panel's references.
+
+    `confidence` is None where the references are too few to find it.
+    """
+
+    shares: dict[str, float]
+    confidence: float | None
+    by_photo: list[str]
+    distances: np.ndarray
+    unfamiliar: bool
+
+    @property
+    def grade(self) -> str:
+        return next(iter(self.shares))
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """The references at `places`, each graded with its bale left out: the `winners` and their `shares`."""
+
+    places: np.ndarray
+    winners: np.ndarray
+    shares: np.ndarray
+
+
+class Panel:
+    """`rows` are its references' places among all. `bales` are codes from 0."""
+
+    def __init__(
+        self, values: np.ndarray, noise: np.ndarray, bales: np.ndarray, grades: Sequence[str | None]
+    ) -> None:
+        self.rows = np.flatnonzero([grade is not None for grade in grades])
+        self.names = sorted({grade for grade in grades if grade is not None})
+        codes = np.array([self.names.index(grade) for grade in grades if grade is not None], np.intp)
+        self.known = Known(values[self.rows], codes, bales[self.rows], noise)
+        own = np.unique(self.known.bales).tolist()
+        folds = len(own) if len(own) <= _MOST_SINGLE_FOLDS else _FOLDS
+        self._fold_of_bale = {bale: place % folds for place, bale in enumerate(own)}
+        self._folds = np.array([self._fold_of_bale[bale] for bale in self.known.bales.tolist()], np.intp)
+        self._spaces: dict[int | None, Space] = {}
+
+    def judge(self, values: np.ndarray, bale: int) -> Verdict | None:
+        """On the photos of one bale, a row of `values` each. None if there is no other bale to judge."""
+        if not (self.known.bales != bale).any():
+            return None
+        space, bales = self._space_without(self._fold_of_bale.get(bale)), np.full(len(values), bale)
+        by_photo = space.shares(self.known, values, bales)
+        votes = by_photo.mean(axis=0)
+        ranked = {self.names[at]: float(votes[at]) for at in np.argsort(-votes, stable=True)}
+        curve = self._confidence_without(bale) if bale in self._fold_of_bale else self._confidence
+        distances = space.distances(self.known, values, bales)
+        return Verdict(
+            ranked,
+            curve(votes.max()) if curve else None,
+            [self.names[at] for at in by_photo.argmax(axis=1)],
+            distances.min(axis=0) / space.usual,
+            bool(distances.min(axis=1).max() > space.limit),
+        )
+
+    @cached_property
+    def can_be_tried(self) -> np.ndarray:
+        """The places of those whose grade another bale has, if there is a grade to tell it from."""
+        known = self.known
+        items = Labelled(np.arange(len(known.grades)), known.grades, known.bales, self.names)
+        return np.flatnonzero(items.relevant_counts()) if len(self.names) > 1 else np.empty(0, np.intp)
+
+    @cached_property
+    def trials(self) -> Trials:
+        places = self.can_be_tried[evenly_spaced(len(self.can_be_tried), _MOST_TRIALS)]
+        votes, folds = np.zeros((len(places), max(len(self.names), 1))), self._folds[places]
+        for fold in np.unique(folds).tolist():
+            held = self.known.at(places[folds == fold])
+            votes[folds == fold] = self._space_without(fold).shares(self.known, held.values, held.bales)
+        return Trials(places, votes.argmax(axis=1), votes.max(axis=1))
+
+    @cached_property
+    def _confidence(self) -> Confidence | None:
+        return self._confidence_without(NEW_BALE)
+
+    def _confidence_without(self, bale: int) -> Confidence | None:
+        trials, tried = self.trials, self.known.at(self.trials.places)
+        others = tried.bales != bale
+        return Confidence.fit(trials.shares[others], (trials.winners == tried.grades)[others])
+
+    def _space_without(self, fold: int | None) -> Space:
+        if fold not in self._spaces:
+            self._spaces[fold] = Space.fit(self.known if fold is None else self.known.at(self._folds != fold))
+        return self._spaces[fold]

@@ -1,0 +1,93 @@
+"""The references' vote on a sample, in a space where their grades lie apart. It works on plain arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from domain_cbir.ranking.measure import evenly_spaced
+
+_SHRINKAGE = 0.3  # of the correlations, which a few references give poorly
+_POWER = 3  # a reference's weight falls with this power of its squared distance
+_IDLE = 0.1  # the weight left to a direction in which the grades do not differ
+_LEAST_LIMIT = 5.0
+_PROBES = 300
+_PAIRS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """References: a row of `values`, a code from 0 in `grades`, and a code in `bales` for each.
+
+    `noise` has, for each value, the least that two photos of one bale differ by.
+    """
+
+    values: np.ndarray
+    grades: np.ndarray
+    bales: np.ndarray
+    noise: np.ndarray
+
+    def at(self, mask: np.ndarray) -> "Known":
+        return Known(self.values[mask], self.grades[mask], self.bales[mask], self.noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Values times `plain` scatter within a grade by 1 every way. `focused` plays down idle directions.
+
+    A reference usually lies at `usual` from another bale's nearest, and hardly ever beyond `limit`.
+    """
+
+    plain: np.ndarray
+    focused: np.ndarray
+    usual: float
+    limit: float
+
+    @classmethod
+    def fit(cls, known: Known) -> "Space":
+        plain, telling = _discriminants(known)
+        probes = known.at(evenly_spaced(len(known.grades), _PROBES))
+        squares = _squared_distances(plain, known, probes.values, probes.bales).min(axis=1)
+        low, usual, high = np.percentile(np.sqrt(np.nan_to_num(squares, posinf=0)), [25, 50, 75])
+        focused = plain * np.sqrt(_IDLE + (1 - _IDLE) * telling)
+        return cls(plain, focused, max(usual, 1.0), max(high + 3 * (high - low), 1.5 * high, _LEAST_LIMIT))
+
+    def distances(self, known: Known, values: np.ndarray, bales: np.ndarray) -> np.ndarray:
+        """(samples, references). Those of a sample's own bale are infinitely far."""
+        return np.sqrt(_squared_distances(self.plain, known, values, bales))
+
+    def shares(self, known: Known, values: np.ndarray, bales: np.ndarray) -> np.ndarray:
+        """(samples, grades): the mean of two votes.
+
+        The plain one finds a sample's very kind of lint, and the focused one places it between grades.
+        """
+        return (_shares(self.plain, known, values, bales) + _shares(self.focused, known, values, bales)) / 2
+
+
+def _squared_distances(axes: np.ndarray, known: Known, values: np.ndarray, bales: np.ndarray) -> np.ndarray:
+    centre = known.values.mean(axis=0)
+    ours, theirs = (values - centre) @ axes, (known.values - centre) @ axes
+    squares = np.square(ours).sum(axis=1)[:, None] + np.square(theirs).sum(axis=1) - 2 * ours @ theirs.T
+    return np.where(bales[:, None] == known.bales, np.inf, squares.clip(1e-6))
+
+
+def _shares(axes: np.ndarray, known: Known, values: np.ndarray, bales: np.ndarray) -> np.ndarray:
+    """A grade counts by its references' mean weight, so that many do not outvote few."""
+    members, rows = np.eye(known.grades.max() + 1)[known.grades], []
+    for some in np.array_split(np.arange(len(values)), 1 + len(values) * len(members) // _PAIRS_AT_ONCE):
+        weights = (1 / _squared_distances(axes, known, values[some], bales[some])) ** _POWER
+        rows.append(weights @ members / np.maximum((weights > 0) @ members, 1))
+    means = np.concatenate(rows)
+    return means / np.maximum(means.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def _discriminants(known: Known) -> tuple[np.ndarray, np.ndarray]:
+    """Fisher's axes, and for each the share of the scatter along it that lies between grades."""
+    _, grade, counts = np.unique(known.grades, return_inverse=True, return_counts=True)
+    centres = np.eye(len(counts))[grade].T @ known.values / counts[:, None]
+    within, between = (
+        gaps.T @ gaps / len(gaps) for gaps in (known.values - centres[grade], centres - centres.mean(axis=0))
+    )
+    within = (1 - _SHRINKAGE) * within + np.diag(_SHRINKAGE * np.diag(within) + known.noise**2)
+    whitening = np.linalg.inv(np.linalg.cholesky(within)).T
+    apart, turn = np.linalg.eigh(whitening.T @ between @ whitening)
+    return whitening @ turn, apart.clip(0) / (1 + apart.clip(0))

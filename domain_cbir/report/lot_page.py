@@ -1,0 +1,66 @@
+"""The printable report of a lot: its grades, what stands out, and each sample beside its references."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from domain_cbir.collection import Collection
+from domain_cbir.errors import CbirError
+from domain_cbir.grades import LotSummary, Sample
+from domain_cbir.report.charts import Dot, dot_chart
+from domain_cbir.report.pages import render
+from domain_cbir.report.pictures import data_uri
+from domain_cbir.searching.previews import Preview
+
+MAX_PHOTOS = 5000
+_SAMPLE_SIDE, _REFERENCE_SIDE = 480, 300
+_MOST_NAMED = 12
+
+
+def lot_page(collection: Collection, samples: Sequence[Sample], *, notice: str = "") -> str:
+    """The HTML of one file that needs no other. Pictures are read from the photos' files."""
+    if not samples:
+        raise CbirError(
+            "There are no samples to report on. `samples` lists the graded ones, with their lots."
+        )
+    if (count := sum(len(sample.paths) for sample in samples)) > MAX_PHOTOS:
+        raise CbirError(f"{count:,} photos are over a report's limit of {MAX_PHOTOS:,}. Choose one --lot.")
+    summary = collection.summarise(samples)
+    return render(
+        "lot.html",
+        notice=notice,
+        lots=list(dict.fromkeys(sample.lot for sample in samples if sample.lot)),
+        samples=samples,
+        summary=summary,
+        scheme=collection.scheme(),
+        rig=collection.rig(),
+        used={photo.calibration for sample in samples for photo in sample.photos},
+        chart=_colour_chart(samples, summary),
+        photos=[
+            [_shown(one, "both") for one in collection.sample_pictures(sample, _SAMPLE_SIDE)]
+            for sample in samples
+        ],
+        references=_reference_pictures(collection, samples),
+    )
+
+
+def _reference_pictures(collection: Collection, samples: Sequence[Sample]) -> dict[int, dict[str, str]]:
+    wanted = {reference.id for sample in samples for reference in sample.references}
+    ids = {item.origins[0]: item.id or 0 for item in collection.items() if item.id in wanted}
+    found = {ids[origin]: _shown(one, "photo") for origin, one in collection.previews(ids, _REFERENCE_SIDE)}
+    return dict.fromkeys(wanted, _shown("is no longer in the collection", "photo")) | found
+
+
+def _shown(preview: Preview, view: str) -> dict[str, str]:
+    return {"absent": preview} if isinstance(preview, str) else {"uri": data_uri(preview[view])}
+
+
+def _colour_chart(samples: Sequence[Sample], summary: LotSummary) -> Markup:
+    dots: dict[str, list[Dot]] = defaultdict(list, {grade: [] for grade in summary.counts})
+    named = list(summary.outliers)[:_MOST_NAMED]
+    for place, one in enumerate(samples):
+        dot = Dot(one.plus_b, one.rd, one.awaits_review, one.name[:20] if place in named else "")
+        dots[one.final_grade or "none"].append(dot)
+    estimate = ", estimated" * any(sample.estimated for sample in samples)
+    return dot_chart(dots, f"yellowness, +b{estimate}", f"reflectance, Rd{estimate}", least_spans=(4, 10))

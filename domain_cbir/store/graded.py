@@ -1,0 +1,128 @@
+"""The samples that were graded: each with its suggestion, its photos, and classers' decisions."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, replace
+from typing import Any
+
+from sqlite_utils import Database
+
+from domain_cbir.errors import CbirError
+from domain_cbir.grades import Decision, Lot, Measured, Reference, Sample
+from domain_cbir.results import as_json
+from domain_cbir.store.calibrations import Calibrations
+from domain_cbir.store.paths import source_of, stored_name
+from domain_cbir.store.records import origin_of
+
+_AWAITS_REVIEW = "needs_review AND NOT EXISTS (SELECT 1 FROM decisions WHERE sample = samples.id)"
+_DECISION = "grade, leaf_grade, suggested, classer, date, note"
+
+
+class Graded:
+    def __init__(self, db: Database, calibrations: Calibrations) -> None:
+        self._db, self._calibrations = db, calibrations
+
+    def get(self, number: int) -> Sample:
+        sql = "SELECT suggestion FROM samples WHERE id = ?"
+        if not (0 < number < 2**63 and (row := self._db.execute(sql, [number]).fetchone())):
+            raise CbirError(f"There is no sample {number}. `samples` lists them.")
+        sql = "SELECT file, member, digest, calibration FROM sample_photos WHERE sample = ? ORDER BY position"
+        origins = [
+            origin_of(source_of(file, member), 0, digest, self._calibrations.or_none(calibration))
+            for file, member, digest, calibration in self._db.execute(sql, [number]).fetchall()
+        ]
+        sql = f"SELECT {_DECISION} FROM decisions WHERE sample = ? ORDER BY date, id"
+        values = json.loads(row[0])
+        values |= {
+            "id": number,
+            "photos": [Measured(**one) for one in values["photos"]],
+            "references": [Reference(**one) for one in values["references"]],
+            "decisions": [Decision(*one) for one in self._db.execute(sql, [number])],
+        }
+        return Sample(**values, origins=origins)
+
+    def ids(self, lot: str | None, to_review: bool, limit: int | None = None, offset: int = 0) -> list[int]:
+        """In the order of grading. A `lot` of None is any, and an empty one is none."""
+        sql = f"""
+            SELECT id FROM samples WHERE NOT replaced AND (:lot IS NULL OR lot IS nullif(:lot, ''))
+            AND (NOT :to_review OR {_AWAITS_REVIEW}) ORDER BY id LIMIT :limit OFFSET :offset
+        """
+        values = {"lot": lot, "to_review": to_review, "limit": limit or -1, "offset": offset}
+        return [number for (number,) in self._db.execute(sql, values)]
+
+    def is_replaced(self, number: int) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM samples WHERE id = ? AND replaced", [number]).fetchone())
+
+    def lots(self) -> list[Lot]:
+        """The last graded first."""
+        sql = f"""
+            SELECT lot, count(*), sum({_AWAITS_REVIEW}) FROM samples WHERE NOT replaced
+            GROUP BY lot ORDER BY max(id) DESC
+        """
+        return [Lot(*row) for row in self._db.execute(sql)]
+
+    def save(self, sample: Sample, photos: Mapping[str, bytes]) -> Sample:
+        """Store a suggestion, with the bytes of any `photos` to keep, by digest. Returns it as stored.
+
+        The same photos keep their id. More photos of a bale, or new ones of a lot's bale, replace the
+        earlier sample and take over its decisions. A look at only some of a sample's photos is not stored.
+        """
+        ours = {origin.digest for origin in sample.origins}
+        earlier = [self.get(number) for number in self._overlapping(sample, ours)]
+        digests = {old.id: {origin.digest for origin in old.origins} for old in earlier}
+        if any(ours < theirs for theirs in digests.values()):
+            return sample
+        if same := next((old for old in earlier if digests[old.id] == ours), None):
+            sample = replace(sample, id=same.id, lot=sample.lot or same.lot, bale=sample.bale or same.bale)
+            sample = replace(sample, instrument=sample.instrument or same.instrument)
+        number = self._write(sample)
+        for old in earlier:
+            if old is not same:
+                self._db.execute("UPDATE samples SET replaced = 1 WHERE id = ?", [old.id])
+                for decision in old.decisions if digests[old.id] < ours or old.bale == sample.bale else ():
+                    self.decide(number, decision)
+        self._db.conn.executemany("INSERT OR IGNORE INTO kept_photos VALUES (?, ?)", photos.items())
+        return self.get(number)
+
+    def decide(self, number: int, decision: Decision) -> None:
+        sql = f"INSERT INTO decisions (sample, {_DECISION}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._db.execute(sql, [number, *astuple(decision)])
+
+    def kept_photo(self, digest: str) -> bytes | None:
+        row = self._db.execute("SELECT data FROM kept_photos WHERE digest = ?", [digest]).fetchone()
+        return row[0] if row else None
+
+    def _overlapping(self, sample: Sample, digests: Iterable[str]) -> list[int]:
+        sql = """
+            SELECT id FROM samples WHERE NOT replaced AND id IN (
+                SELECT id FROM samples WHERE lot = ? AND bale = ?
+                UNION SELECT sample FROM sample_photos WHERE digest IN (SELECT value FROM json_each(?)))
+        """
+        return [one for (one,) in self._db.execute(sql, [sample.lot, sample.bale, json.dumps(list(digests))])]
+
+    def _write(self, sample: Sample) -> int:
+        suggestion: dict[str, Any] = as_json(sample)
+        del suggestion["id"], suggestion["decisions"]
+        ((number,),) = self._db.execute(
+            """
+            INSERT INTO samples (id, lot, bale, needs_review, suggestion) VALUES (?1, ?2, ?3, ?4, ?5)
+            ON CONFLICT (id) DO UPDATE SET lot = ?2, bale = ?3, needs_review = ?4, suggestion = ?5
+            RETURNING id
+            """,
+            [sample.id, sample.lot, sample.bale, sample.needs_review, json.dumps(suggestion)],
+        ).fetchall()
+        self._db.conn.executemany(
+            "INSERT OR REPLACE INTO sample_photos VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                (
+                    number,
+                    at,
+                    stored_name(one.file),
+                    one.member,
+                    one.digest,
+                    one.calibration and one.calibration.id,
+                )
+                for at, one in enumerate(sample.origins)
+            ),
+        )
+        return number
