@@ -12,8 +12,8 @@ from domain_cbir.rigs import Calibration, DriftCheck
 class Measured:
     """One photo, with the trash left out of its colour. Each of `spreads` is a deviation over blocks.
 
-    `foreign_blocks` are rows and columns of a 22 x 22 grid. `sharpness` is 1 at the references' median.
-    `grade` is that of this photo alone.
+    `foreign_blocks` are rows and columns of a 22 x 22 grid, whose `foreign_scores` only an unstored
+    sample has. `sharpness` is 1 at the references' median. `grade` is that of this photo alone.
     """
 
     path: str
@@ -31,6 +31,9 @@ class Measured:
     foreign_blocks: list[list[int]]
     sharpness: float
     clipped_percent: float
+    foreign_scores: list[list[float]] = field(
+        default_factory=list, repr=False, compare=False, metadata={"json": False}
+    )
 
     @property
     def name(self) -> str:

@@ -31,9 +31,9 @@ def index(domain: str, folder: Path, out: Path, labels: Path | None, group_colum
     report = collection.index(folder, labels=labels, label_from_folder=not labels, group_column=group_column)
     info = collection.info()
     print(f"{collection.path}: {info.items} items, {info.unlabelled} without a label.", flush=True)
-    _list("Files skipped", [f"{one.path}: {one.reason}" for one in report.skipped])
+    list_problems("Files skipped", [f"{one.path}: {one.reason}" for one in report.skipped])
     unmatched = report.labels.unmatched if report.labels else []
-    _list("Label rows not applied", [f"row {one.row}: {one.reason}" for one in unmatched])
+    list_problems("Label rows not applied", [f"row {one.row}: {one.reason}" for one in unmatched])
     return collection
 
 
@@ -41,14 +41,14 @@ def tune_and_report(collection: Collection, stages: Iterable[Mapping[str, Any]],
     """Each stage holds arguments of `tune`, and starts from what the earlier ones activated."""
     out, runs = collection.path.parent, []
     untuned = collection.evaluate(profile="default")
-    _write(out / "untuned.html", evaluation_page(collection, untuned))
+    write(out / "untuned.html", evaluation_page(collection, untuned))
     for stage in stages:
         runs.append(collection.tune(**stage, **recipe))
         print(_summary(runs[-1]), flush=True)
         if runs[-1].status != "finished":
             break
-    _write(out / "runs.html", runs_page(collection, runs))
-    _write(out / "active.html", evaluation_page(collection, collection.evaluate()))
+    write(out / "runs.html", runs_page(collection, runs))
+    write(out / "active.html", evaluation_page(collection, collection.evaluate()))
     print(f"The active profile is {collection.info().profile}.")
 
 
@@ -59,11 +59,11 @@ def _summary(run: Run) -> str:
     return f"{run.method}: held-out mAP {run.baseline.map:.3f} to {run.tuned.map:.3f}, {gain}. {run.verdict}"
 
 
-def _list(title: str, problems: list[str]) -> None:
+def list_problems(title: str, problems: list[str]) -> None:
     if problems:
         print(f"{title}: {len(problems)}", *problems[:_PROBLEMS_SHOWN], sep="\n  ")
 
 
-def _write(path: Path, page: str) -> None:
+def write(path: Path, page: str) -> None:
     path.write_text(page, encoding="utf-8")
     print(f"Wrote {path}", flush=True)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from domain_cbir.cli import terminal
+from domain_cbir.cli.grade import show_samples
 from domain_cbir.cli.history import show_run
 from domain_cbir.cli.hits import show_results
 from domain_cbir.cli.index import show_indexed
@@ -18,7 +19,7 @@ def demo(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Make synthetic CT, MR and cotton data, index, tune and query it, and write pages of the results.
+    """Make synthetic CT, MR and cotton data, index, tune, query and grade it, and write pages about it.
 
     Example: `domain-cbir demo`
     """
@@ -40,6 +41,9 @@ def demo(
         show_run(stop.tuned)
         say(f"$ domain-cbir query {db} {short(stop.query)} -k {len(stop.results[0].hits)}", "cyan")
         show_results(stop.results, stop.collection.domain)
+        if stop.samples:
+            say(f"$ domain-cbir grade {db} {short(stop.lot)} --lot {stop.samples[0].lot}", "cyan")
+            show_samples(stop.collection, stop.samples)
         say()
     say("The data is synthetic, so its scores say nothing about real scans or cotton. Open in a browser:")
     for page in (page for stop in stops for page in stop.pages):

@@ -6,13 +6,15 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from domain_cbir.demo.dicom_writing import series_of, write_series
-from domain_cbir.demo.lint import GRADES, Grade, bale_of, lint_photo, with_stray_light
+from domain_cbir.demo.lint import GRADES, Grade, bale_of, lint_photo
 from domain_cbir.demo.phantoms import ANATOMIES, phantom
+from domain_cbir.demo.rig import photograph
 
 PER_LABEL = 6
+# Mostly of one grade, with one bale between two grades and one that does not belong.
+_LOT = [*[GRADES["spotted"]] * 6, Grade(80.5, 13, 27), GRADES["grey leafy"]]
 
 
 def write_scans(folder: Path, random: np.random.Generator) -> Path:
@@ -29,21 +31,22 @@ def write_scans(folder: Path, random: np.random.Generator) -> Path:
 
 
 def write_cotton(folder: Path, random: np.random.Generator) -> Path:
-    """Fills `archive`, with two sides of each bale, and `labels.csv`; returns the path of the query."""
-    (folder / "archive").mkdir(parents=True, exist_ok=True)
+    """Fills `archive` and `lot` with two sides of each bale, and `labels.csv`; returns the query's path."""
     rows = [("bale_id", "label")]
     for number, (_, label) in enumerate(product(range(PER_LABEL), GRADES), start=1):
-        bale = bale_of(GRADES[label], random)
-        for side in "ab":
-            _photograph(bale, random, folder / f"archive/{number:03}_{side}.jpg")
+        _photograph_bale(GRADES[label], random, folder / f"archive/{number:03}")
         rows.append((f"{number:03}", label))
     _write_labels(folder, rows)
-    _photograph(bale_of(GRADES["spotted"], random), random, folder / "new-sample.jpg")
+    for number, grade in enumerate(_LOT, start=701):
+        _photograph_bale(grade, random, folder / f"lot/{number}")
+    photograph(lint_photo(bale_of(GRADES["spotted"], random), random), folder / "new-sample.jpg")
     return folder / "new-sample.jpg"
 
 
-def _photograph(bale: Grade, random: np.random.Generator, path: Path) -> None:
-    Image.fromarray(with_stray_light(lint_photo(bale, random), random)).save(path, quality=92)
+def _photograph_bale(grade: Grade, random: np.random.Generator, stem: Path) -> None:
+    bale = bale_of(grade, random)
+    for side in "ab":
+        photograph(lint_photo(bale, random), stem.with_name(f"{stem.name}_{side}.jpg"))
 
 
 def _write_labels(folder: Path, rows: Iterable[tuple[str, str]]) -> None:

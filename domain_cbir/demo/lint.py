@@ -50,9 +50,3 @@ def lint_photo(bale: Grade, random: np.random.Generator, side: int = 700) -> np.
     yellowness = bale.yellowness + smooth_noise(random, side, side / 12) + 12 * (trash / 255)
     lab = np.dstack([lightness, 0.15 * yellowness, yellowness]).astype(np.float32)
     return np.rint(cv2.cvtColor(lab, cv2.COLOR_Lab2RGB).clip(0, 1) * 255).astype(np.uint8)
-
-
-def with_stray_light(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A fault of the rig: daylight of a changing colour falls on the left side."""
-    reach = np.clip(3 - 7 * np.linspace(0, 1, photo.shape[1]), 0, 1)[:, None]
-    return (photo + reach * random.normal(0, (12, 10, 20))).clip(0, 255).astype(np.uint8)

@@ -7,24 +7,26 @@ import numpy as np
 
 from domain_cbir.collection import Collection
 from domain_cbir.demo.archives import write_cotton, write_scans
+from domain_cbir.demo.rig import MM_PER_PIXEL, write_targets
 from domain_cbir.errors import CbirError
+from domain_cbir.grades import Sample
 from domain_cbir.report.evaluation_page import evaluation_page
+from domain_cbir.report.lot_page import lot_page
 from domain_cbir.report.pages import write_page
 from domain_cbir.report.query_page import query_page
 from domain_cbir.report.runs_page import runs_page
 from domain_cbir.results import IndexReport, Progress, Results
 from domain_cbir.runs import Run
 
-HITS = 5
+HITS, LOT = 5, "demo"
 _WRITERS = {"medical": write_scans, "cotton": write_cotton}
-_METHODS = {"medical": "weights", "cotton": "blocks"}
 _MARK = "SYNTHETIC.txt"
 _NOTICE = "Synthetic data, made by the demo. It says nothing about real scans or cotton."
 
 
 @dataclass(frozen=True)
 class Stop:
-    """What the demo did in one domain."""
+    """What the demo did in one domain. Only where it grades are there a `lot` and its `samples`."""
 
     collection: Collection
     archive: Path
@@ -34,6 +36,8 @@ class Stop:
     tuned: Run
     results: Results
     pages: list[Path]
+    lot: Path
+    samples: list[Sample]
 
 
 def run_demo(folder: Path, seed: int, progress: Progress) -> list[Stop]:
@@ -55,8 +59,11 @@ def _visit(folder: Path, domain: str, seed: int, progress: Progress) -> Stop:
     query = _WRITERS[domain](folder / domain, np.random.default_rng(seed))
     archive, labels = folder / domain / "archive", folder / domain / "labels.csv"
     collection = Collection.at(folder / f"{domain}.db", domain)
+    if collection.domain.is_graded and not collection.path.exists():
+        white, tiles = write_targets(folder / domain / "rig")
+        collection.calibrate(white, tiles=tiles, mm_per_pixel=MM_PER_PIXEL)
     indexed = collection.index(archive, labels=labels, progress=progress)
-    tuned = collection.tune(_METHODS[domain], seed=seed, progress=progress)
+    tuned = collection.tune("weights", seed=seed, progress=progress)
     progress("Searching", 0, None)
     results = collection.search(query, HITS)
     pages = {
@@ -64,6 +71,10 @@ def _visit(folder: Path, domain: str, seed: int, progress: Progress) -> Stop:
         folder / f"{domain}-quality.html": evaluation_page(collection, collection.evaluate(), notice=_NOTICE),
         folder / f"{domain}-tuning.html": runs_page(collection, [tuned], notice=_NOTICE),
     }
+    lot, samples = folder / domain / "lot", list[Sample]()
+    if collection.domain.is_graded:
+        samples = collection.grade(lot, lot=LOT, progress=progress)
+        pages[folder / f"{domain}-lot.html"] = lot_page(collection, samples, notice=_NOTICE)
     for path, page in pages.items():
         write_page(path, page)
-    return Stop(collection, archive, labels, query, indexed, tuned, results, list(pages))
+    return Stop(collection, archive, labels, query, indexed, tuned, results, list(pages), lot, samples)

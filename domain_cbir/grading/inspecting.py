@@ -71,7 +71,8 @@ class Photo:
             trash_area_percent=round(area, 3),
             trash_count=round(count),
             trash_per_100_cm2=per_area,
-            foreign_blocks=np.argwhere(foreign.reshape(ACROSS, ACROSS) > FOREIGN).tolist(),
+            foreign_blocks=np.argwhere(foreign.reshape(ACROSS, -1) > FOREIGN).tolist(),
+            foreign_scores=foreign.reshape(ACROSS, -1).tolist(),
             sharpness=round(float(np.exp(self.values[SHARPNESS] - usual_log_sharpness)), 2),
             clipped_percent=round(float(clipped), 2),
         )

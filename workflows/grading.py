@@ -1,0 +1,141 @@
+"""The figures of cotton grading: `python -m workflows.grading`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from domain_cbir import Collection, Sample
+from workflows import staging
+from workflows.running import WorkFolder, run, working_in
+from workflows.sets import LINTER, LINTER_BY_SURFACE, DataFolder
+from workflows.tables import print_table, with_interval
+
+CROPS = {"about its middle": (0.05, 0.95), "from two sides": (0, 0.9), "from every edge": (0.1, 0.9)}
+
+
+def main(data: DataFolder, work: WorkFolder = None) -> None:
+    """Grades on the linter set, and how they stand up to crops, strangers, a bad lamp and foreign matter."""
+    with working_in(work) as folder:
+        linter, photos = LINTER.indexed(data, folder), sorted((data / LINTER.folder / "photos").iterdir())
+        headers = (
+            "left out",
+            "photos",
+            "right",
+            "within one",
+            "mean confidence",
+            "to review",
+            "right of the rest",
+        )
+        sets = {"the photo": linter, "its surface": LINTER_BY_SURFACE.indexed(data, folder)}
+        print_table(headers, ((name, *_grade_row(one)) for name, one in sets.items()))
+        print_table(("check", "result"), _checks(linter, photos, data, folder))
+
+
+def graded_apart(collection: Collection) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whether each photo is graded right, its confidence, and whether it goes to review.
+
+    Those whose class is in no other group are left out.
+    """
+    items = collection.items()
+    own = {
+        item.paths[0]: item.label
+        for item in items
+        if any(one.label == item.label and (one.group or one.id) != (item.group or item.id) for one in items)
+    }
+    samples = collection.grade(list(own), each_photo=True)
+    right, confidence, review = zip(
+        *((one.grade == own[one.paths[0]], one.confidence, one.needs_review) for one in samples), strict=True
+    )
+    return np.array(right), np.array(confidence), np.array(review)
+
+
+def found_when_turned(collection: Collection, photos: list[Path], crop: str, folder: Path) -> float:
+    """The share of photos that are the first hit of a cropped, turned copy."""
+    folder.mkdir(exist_ok=True)
+    for photo in photos:
+        with Image.open(photo) as image:
+            box = np.rint(np.outer(CROPS[crop], image.size)).ravel().tolist()
+            image.crop(tuple(box)).transpose(Image.Transpose.ROTATE_90).save(folder / photo.name, quality=90)
+    results = collection.search(folder, 1)
+    return float(
+        np.mean([Path(one.query.paths[0]).name == Path(one.hits[0].paths[0]).name for one in results])
+    )
+
+
+def colour_errors(photos: list[Path], folder: Path) -> np.ndarray:
+    """(photos, 2): Rd and +b under a bad lamp, once calibrated, less those of the photo as it is."""
+    folder.mkdir(exist_ok=True)
+    for photo in photos:
+        staging.save_under_bad_lamp(staging.light_of(photo), folder / f"{photo.stem}.png")
+    staging.save_under_bad_lamp(np.full_like(staging.light_of(photos[0]), 0.9), folder / "white.tif")
+    plain, lit = (Collection.at(folder / name, "cotton") for name in ("plain.db", "lit.db"))
+    lit.calibrate(folder / "white.tif", white_rd=90)
+    readings = []
+    for collection, paths in (plain, photos), (lit, [folder / f"{photo.stem}.png" for photo in photos]):
+        collection.index(paths[0], label_from_folder=True)
+        readings.append([(one.rd, one.plus_b) for one in collection.grade(paths, each_photo=True)])
+    return np.subtract(readings[1], readings[0])
+
+
+def trash_errors(collection: Collection, count: int, folder: Path) -> np.ndarray:
+    """(photos, 2): the measured area and count of synthetic trash, as shares of the truth, less 1."""
+    folder.mkdir(exist_ok=True)
+    paths = [folder / f"{seed}.jpg" for seed in range(count)]
+    truth = [
+        staging.save_lint_with_trash(np.random.default_rng(seed), path) for seed, path in enumerate(paths)
+    ]
+    samples = collection.grade(paths, each_photo=True)
+    return np.divide([(one.trash_area_percent, one.trash_count) for one in samples], truth) - 1
+
+
+def foreign_matter(collection: Collection, folder: Path) -> tuple[float, list[Sample]]:
+    """The ROC AUC over all blocks, of which those that a contaminant's polygon reaches into are positive."""
+    samples = collection.grade(folder / "photos", each_photo=True)
+    scores = np.ravel([one.photos[0].foreign_scores for one in samples])
+    covered = np.ravel(
+        [
+            staging.contaminated_blocks(
+                folder / "polygons" / f"{Path(one.paths[0]).stem}.txt", len(one.photos[0].foreign_scores)
+            )
+            for one in samples
+        ]
+    )
+    clean = np.sort(scores[~covered])
+    beaten = np.searchsorted(clean, scores[covered]) + np.searchsorted(clean, scores[covered], "right")
+    return float(beaten.mean() / 2 / len(clean)), samples
+
+
+def _grade_row(collection: Collection) -> tuple[object, ...]:
+    (right, confidence, review), agreement = (
+        graded_apart(collection),
+        collection.evaluate().agreement["colour"],
+    )
+    return (
+        len(right),
+        with_interval(right.mean(), agreement.intervals["exact"]),
+        *(f"{value:.3f}" for value in (agreement.within_one, confidence.mean(), review.mean())),
+        f"{right[~review].sum()} of {(~review).sum()}",
+    )
+
+
+def _checks(linter: Collection, photos: list[Path], data: Path, folder: Path) -> Iterator[tuple[str, str]]:
+    for crop in CROPS:
+        found = found_when_turned(linter, photos, crop, folder / "turned")
+        yield f"cropped by 10% {crop} and turned: its source is first", f"{found:.3f}"
+    strangers = linter.grade(data / "corel1000", each_photo=True)
+    yield "Corel photos sent to review", f"{sum(one.needs_review for one in strangers)} of {len(strangers)}"
+    worst = np.abs(colour_errors(photos, folder / "lamp")).max(axis=0)
+    yield "under a bad lamp, calibrated: worst change", "Rd {:.2f}, +b {:.2f}".format(*worst)
+    worst = np.abs(trash_errors(linter, 40, folder / "trash")).max(axis=0)
+    yield "40 synthetic photos with known trash: worst error", "area {:.1%}, count {:.1%}".format(*worst)
+    auc, samples = foreign_matter(linter, data / "cotton_foreign_matter")
+    yield "foreign matter: ROC AUC over blocks", f"{auc:.3f}"
+    for name, some in ("that set", samples), ("the linter set", linter.grade(photos, each_photo=True)):
+        flagged = sum(bool(one.photos[0].foreign_blocks) for one in some)
+        yield f"photos of {name} with a block marked as foreign", f"{flagged} of {len(some)}"
+
+
+if __name__ == "__main__":
+    run(main)
