@@ -10,10 +10,14 @@ _PULL = 0.25  # towards taking the share as it is
 
 @dataclass(frozen=True)
 class Confidence:
-    """Platt's scaling: the log odds of being right are a line in the log odds of the share."""
+    """Platt's scaling: the log odds of being right are a line in the log odds of the share.
+
+    It never exceeds `ceiling`, which is what as many trials without a mistake would show.
+    """
 
     intercept: float
     slope: float
+    ceiling: float
 
     @classmethod
     def fit(cls, shares: np.ndarray, right: np.ndarray) -> "Confidence | None":
@@ -28,12 +32,11 @@ class Confidence:
             chances = _chance(design @ line)
             curvature = design.T * (chances * (1 - chances)) @ design + _PULL * np.eye(2)
             line -= np.linalg.solve(curvature, design.T @ (chances - targets) + _PULL * (line - plain))
-        if line[1] < 0:  # the share tells nothing
-            return cls(float(_log_odds(targets.mean())), 0.0)
-        return cls(*line.tolist())
+        intercept, slope = line if line[1] > 0 else (_log_odds(targets.mean()), 0)  # the share tells nothing
+        return cls(float(intercept), float(slope), (len(right) + 1) / (len(right) + 2))
 
     def __call__(self, share: float) -> float:
-        return float(_chance(self.intercept + self.slope * _log_odds(share)))
+        return min(float(_chance(self.intercept + self.slope * _log_odds(share))), self.ceiling)
 
 
 def _log_odds(shares: np.ndarray | float) -> np.ndarray:

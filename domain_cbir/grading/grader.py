@@ -92,10 +92,9 @@ class Grader:
         elif verdict.confidence is None:
             yield "too few references: they cannot show how often a grade is right"
         elif verdict.confidence < self.least_confidence:
-            close = [grade for grade, share in verdict.shares.items() if share > 0.1]
             yield (
-                f"borderline: between {close[0]} and {close[1]}"
-                if close[1:]
+                f"borderline: between {verdict.grade} and {verdict.rivals[0]}"
+                if verdict.rivals
                 else f"uncertain: such a vote is right {verdict.confidence:.0%} of the time"
             )
         first, *others = verdict.by_photo
@@ -121,16 +120,16 @@ class Grader:
         return "tiles" if all(rig and rig.tiles for rig in rigs) else "white" if all(rigs) else "camera"
 
     def _nearest(self, verdict: Verdict) -> list[Reference]:
-        """The nearest photo of each of `k` bales, among them the nearest of the suggested grade."""
+        """The nearest photo of each of `k` bales, among them the nearest of the grade and of its rival."""
         known, rows = self.references, self.references.colour.rows
         order = np.argsort(verdict.distances, stable=True)[: np.isfinite(verdict.distances).sum()]
         kinds = known.bales[rows] * len(known.colour.names) + known.colour.known.grades
         firsts = order[np.sort(np.unique(kinds[order], return_index=True)[1])]
-        chosen = firsts[: self.k].tolist()
-        if (
-            own := next(at for at in firsts.tolist() if known.grades[rows[at]] == verdict.grade)
-        ) not in chosen:
-            chosen[-1] = own
+        nearest_of = {known.grades[rows[at]]: at for at in reversed(firsts.tolist())}
+        wanted = [nearest_of[grade] for grade in (verdict.grade, *verdict.rivals[:1])]
+        chosen = sorted(
+            list(dict.fromkeys([*wanted, *firsts.tolist()]))[: self.k], key=verdict.distances.__getitem__
+        )
         return [
             Reference(
                 known.items[row].id or 0,

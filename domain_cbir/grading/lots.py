@@ -18,8 +18,8 @@ from domain_cbir.store.records import Assignment
 _DOMINANT_SHARE = 0.8
 _LEAST_TO_COMPARE = 5
 _OUTLYING = 3.5  # robust standard deviations
-# Each measurement's name, and the least deviation that is taken for a lot's.
-_SCALES = {"rd": ("Rd", 0.7), "plus_b": ("+b", 0.3), "trash_area_percent": ("trash area", 0.1)}
+# Each measurement's name, its decimals, and the least deviation that is taken for a lot's.
+_SCALES = {"rd": ("Rd", 1, 0.7), "plus_b": ("+b", 1, 0.3), "trash_area_percent": ("trash area", 2, 0.1)}
 
 
 def by_bale(photos: list[Photo], bales: Bales, references: References, merge: bool) -> list[Bale]:
@@ -45,11 +45,13 @@ def summary_of(samples: Sequence[Sample], scheme: Scheme) -> LotSummary:
     for place, sample in enumerate(samples):
         if sample.final_grade in far and shares[main] > 0.5:
             outliers[place].append(f"grade {sample.final_grade} is not next to {main}")
-    for name, (title, least) in _SCALES.items() if len(samples) >= _LEAST_TO_COMPARE else ():
+    for name, (title, digits, least) in _SCALES.items() if len(samples) >= _LEAST_TO_COMPARE else ():
         values = np.array([getattr(sample, name) for sample in samples])
         gaps = np.abs(values - (usual := np.median(values)))
         for place in np.flatnonzero(gaps > _OUTLYING * max(1.4826 * np.median(gaps), least)).tolist():
-            outliers[place].append(f"{title} {values[place]:.3g}, against the lot's {usual:.3g}")
+            outliers[place].append(
+                f"{title} {values[place]:.{digits}f}, against the lot's {usual:.{digits}f}"
+            )
     dominant = main if shares.get(main, 0) >= _DOMINANT_SHARE and not far else None
     waiting = sum(sample.awaits_review for sample in samples)
     return LotSummary(counts, shares, dominant, dict(sorted(outliers.items())), waiting)

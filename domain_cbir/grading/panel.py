@@ -14,6 +14,7 @@ from domain_cbir.ranking.measure import evenly_spaced
 NEW_BALE = -1
 _MOST_SINGLE_FOLDS, _FOLDS = 150, 10
 _MOST_TRIALS = 2000
+_RIVAL_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,10 @@ class Verdict:
     @property
     def grade(self) -> str:
         return next(iter(self.shares))
+
+    @property
+    def rivals(self) -> list[str]:
+        return [grade for grade, share in self.shares.items() if share > _RIVAL_SHARE][1:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,12 +37,15 @@ def lot_page(collection: Collection, samples: Sequence[Sample], *, notice: str =
         rig=collection.rig(),
         used={photo.calibration for sample in samples for photo in sample.photos},
         chart=_colour_chart(samples, summary),
-        photos=[
-            [_shown(one, "both") for one in collection.sample_pictures(sample, _SAMPLE_SIDE)]
-            for sample in samples
-        ],
+        photos=[_own_pictures(collection, sample) for sample in samples],
         references=_reference_pictures(collection, samples),
     )
+
+
+def _own_pictures(collection: Collection, sample: Sample) -> list[dict[str, str]]:
+    """Each photo with its marks, then the first without, since they tint it."""
+    previews = collection.sample_pictures(sample, _SAMPLE_SIDE)
+    return [*(_shown(one, "both") for one in previews), _shown(previews[0], "photo")]
 
 
 def _reference_pictures(collection: Collection, samples: Sequence[Sample]) -> dict[int, dict[str, str]]:

@@ -9,6 +9,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.evaluation import leave_out, splits
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.evaluation.splits import TRAINED, UNSEEN
+from domain_cbir.labels.schemes import stored_scheme
 from domain_cbir.ranking.layers import is_supervised
 from domain_cbir.results import Evaluation, Progress
 from domain_cbir.store.database import Store
@@ -22,8 +23,13 @@ _EVERY_FRAME = 1 << 30
 
 
 def labelled(store: Store, scan: Scan, ids: set[int] | None) -> tuple[Rows, Labelled]:
-    """The id, label and group of each labelled item among `ids`; and the same as arrays."""
+    """The id, label and group of each labelled item among `ids`; and the same as arrays.
+
+    Under a chosen grade scheme the label is the grade, so that `31-1` and `31-2` are alike.
+    """
     rows = [row for row in store.items.labelled() if ids is None or row[0] in ids]
+    if scheme := stored_scheme(store):
+        rows = [(item, scheme.grade_of(label) or label, group) for item, label, group in rows]
     numbers = scan.numbers(row[0] for row in rows)
     return rows, Labelled.of(numbers, [row[1] for row in rows], [row[2] for row in rows])
 

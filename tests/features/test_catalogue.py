@@ -20,6 +20,8 @@ SIZES = {
     "lab_blocks": 22 * 22 * 128,
     "sorted_blocks": 22 * 22 * 128,
     "hsv_blocks": 22 * 22 * 128,
+    "matched_blocks": 256,
+    "measurements": 9,
     "lbp": 36,
     "glcm": 16,
     "oriented_gradients": 128,

@@ -15,6 +15,8 @@ from domain_cbir.weighting.methods.parts import split_distances, whole
 from domain_cbir.weighting.recipe import Recipe
 from domain_cbir.weighting.search import Search
 
+_MOST_GAIN = 100.0
+
 
 class Blocks(Method):
     @staticmethod
@@ -49,13 +51,20 @@ class Blocks(Method):
             return grids / grids[:, cells[term.key]].mean(axis=1, keepdims=True)
 
         def objective(points: np.ndarray) -> np.ndarray:
-            weights = [term.weight * relative(term, or_equal(points)) for term in start.terms]
+            grids, factors = or_equal(points[:, : side * side]), _factors(points[:, side * side :])
+            weights = [
+                term.weight * relative(term, grids) * (factors if term in tuned else 1)
+                for term in start.terms
+            ]
             return cases.score(recipe.measure, np.hstack(weights), parts)
 
         def learn(search: Search) -> Learned:
             first = tuned[0]
             now = np.bincount(cells[first.key], first.parts or None) / np.bincount(cells[first.key])
-            best = search.run(objective, now / now.max())
+            # Other features see a bad region too, so the blocks may also gain weight against them.
+            gain = [0.0] * any(term.weight for term in start.terms if term not in tuned)
+            best, gained = np.split(search.run(objective, np.append(now / now.max(), gain)), [side * side])
+            raised = _raised(start, _factors(gained[None]).item())
 
             def rivals() -> dict[str, Profile]:
                 switches = search.again()
@@ -68,13 +77,25 @@ class Blocks(Method):
                 }
                 return {name: _with_grid(start, grid) for name, grid in grids.items() if grid is not None}
 
-            return Learned(_with_grid(start, best.reshape(side, side)), rivals)
+            return Learned(_with_grid(raised, best.reshape(side, side)), rivals)
 
         return learn
 
 
 def _has_places(term: Term) -> bool:
     return term.distance == "blocks" and term.feature.positional and term.weight > 0
+
+
+def _factors(gains: np.ndarray) -> np.ndarray:
+    """(points, 1), from one gain in 0..1 for each, or from none."""
+    return np.asarray(_MOST_GAIN ** gains.sum(axis=1, keepdims=True))
+
+
+def _raised(start: Profile, factor: float) -> Profile:
+    def raised(term: Term) -> Term:
+        return replace(term, weight=float(f"{term.weight * factor:.4g}"))
+
+    return Profile(tuple(raised(term) if _has_places(term) and factor > 1 else term for term in start.terms))
 
 
 def _across(term: Term) -> int:

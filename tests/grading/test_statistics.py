@@ -1,0 +1,97 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from domain_cbir.grading.confidence import Confidence
+from domain_cbir.grading.instrument import fit_lines
+from domain_cbir.grading.lots import summary_of
+from domain_cbir.grading.panel import NEW_BALE, Panel
+from domain_cbir.labels.schemes import scheme_named
+
+
+def on_a_chart(random, count):
+    """Nine grades cut from two values, which are measured with noise, beside six that mean nothing."""
+    true = random.uniform(0, 3, (count, 2))
+    values = np.hstack([true + random.normal(0, 0.12, true.shape), random.normal(size=(count, 6))])
+    return values, [f"{int(a)}{int(b)}" for a, b in true]
+
+
+def test_the_confidence_is_how_often_new_samples_are_right():
+    random = np.random.default_rng(0)
+    values, grades = on_a_chart(random, 600)
+    panel = Panel(values, np.full(8, 0.01), np.arange(600), grades)
+    trials = [
+        (panel.judge(row[None], NEW_BALE), grade) for row, grade in zip(*on_a_chart(random, 900), strict=True)
+    ]
+    confidence, right = np.array([(one.confidence, one.grade == grade) for one, grade in trials]).T
+    assert right.mean() > 0.75
+    for third in np.array_split(np.argsort(confidence), 3):
+        assert confidence[third].mean() == pytest.approx(right[third].mean(), abs=0.07)
+
+
+def test_grades_that_mean_nothing_get_no_confidence_from_a_bales_twin_photos():
+    random = np.random.default_rng(1)
+    values, bales = random.normal(size=(60, 4)).repeat(2, axis=0), np.arange(60).repeat(2)
+    panel = Panel(values, np.full(4, 0.01), bales, random.choice(list("abc"), 60).repeat(2).tolist())
+    assert max(panel.judge(row[None], NEW_BALE).confidence for row in values) < 0.6
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 999), st.integers(1, 12), st.floats(0.01, 100))
+def test_a_vote_does_not_depend_on_units_or_on_the_order_of_references(seed, count, unit):
+    random = np.random.default_rng(seed)
+    values, grades = on_a_chart(random, count + 1)
+    order, units = random.permutation(count), np.array([unit, *[1] * 7])
+    first = Panel(values[1:], np.full(8, 0.1), np.arange(count), grades[1:]).judge(values[:1], NEW_BALE)
+    second = Panel(values[1:][order] * units, 0.1 * units, np.arange(count), [grades[1 + at] for at in order])
+    assert second.judge(values[:1] * units, NEW_BALE).shares == pytest.approx(first.shares, abs=1e-6)
+    assert sum(first.shares.values()) == pytest.approx(1)
+
+
+def test_a_clean_record_gives_no_certainty_and_a_short_one_nothing():
+    assert Confidence.fit(np.full(18, 0.99), np.ones(18, bool))(1.0) == 19 / 20
+    assert Confidence.fit(np.full(9, 0.99), np.ones(9, bool)) is None
+
+
+def test_the_hvi_error_is_that_of_lines_fitted_without_each_bale():
+    ours = np.arange(60.0, 80, 2)
+    theirs = 1.1 * ours - 4 + np.random.default_rng(0).normal(0, 0.5, 10)
+    photos = np.zeros((20, 4))
+    photos[:, 0] = ours.repeat(2) + np.tile([-1, 1], 10)
+    lines = fit_lines(photos, [{"rd": rd} for rd in theirs.repeat(2)], np.arange(10).repeat(2))
+    errors = [
+        np.polyval(np.polyfit(np.delete(ours, n), np.delete(theirs, n), 1), ours[n]) - theirs[n]
+        for n in range(10)
+    ]
+    assert list(lines) == ["rd"]
+    assert lines["rd"].fit.held_out_error == pytest.approx(np.sqrt(np.mean(np.square(errors))))
+    assert lines["rd"](70) == pytest.approx(np.polyval(np.polyfit(ours, theirs, 1), 70))
+
+
+def test_references_that_hardly_differ_do_not_pull_a_sample_to_their_mean():
+    random = np.random.default_rng(0)
+    stated = [{"rd": rd} for rd in random.normal(75, 0.3, 12)]
+    assert fit_lines(random.normal(70, 0.3, (12, 4)), stated, np.arange(12))["rd"](50) == pytest.approx(
+        55, abs=0.4
+    )
+
+
+@pytest.mark.parametrize(
+    ("grades", "dominant", "outliers"),
+    [
+        ("31 31 31 31 41", "31", []),
+        ("31 31 31 31 42", None, [4]),
+        ("31 31 31 41 21", None, []),
+        ("11 31 51 71 13", None, []),
+    ],
+)
+def test_the_dominant_grade(grades, dominant, outliers):
+    alike = {"rd": 70, "plus_b": 8, "trash_area_percent": 0.3, "awaits_review": False}
+    summary = summary_of(
+        [SimpleNamespace(final_grade=one, **alike) for one in grades.split()], scheme_named("usda")
+    )
+    assert (summary.dominant, list(summary.outliers)) == (dominant, outliers)
+    assert summary.shares["31"] == grades.count("31") / 5
