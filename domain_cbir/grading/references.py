@@ -54,7 +54,7 @@ class References:
     def __init__(self, store: Store, domain: Domain, ids: set[int] | None = None) -> None:
         self.scheme = scheme_of(store)
         by_id = {item.id: item for item in store.items.get(ids)}
-        self.items = [by_id[item] for item in store.items.in_scan_order()[0].tolist() if item in by_id]
+        self.items = [by_id[item] for item in store.vectors.layout()[0].tolist() if item in by_id]
         vectors = [store.vectors.of_items(term) for term in FEATURES.terms]
         if any(by_id.keys() - one.keys() for one in vectors):
             raise CbirError("References were added while the others were being measured. Run this again.")

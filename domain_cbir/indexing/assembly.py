@@ -40,7 +40,7 @@ def assemble(store: Store, domain: Domain) -> Changes:
     store.files.finish_assembly()
     if changes.added or changes.updated or changes.removed:
         store.items.derive_groups()
-        store.settings.new_revision()
+        store.settings.new_revision(grown=not changes.removed)
     return changes
 
 

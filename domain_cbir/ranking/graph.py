@@ -20,6 +20,7 @@ _NODES_PER_NEIGHBOUR, _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 50, 5, 15
 @dataclass(frozen=True)
 class Graph(Layer):
     name: ClassVar[str] = "graph"
+    relative: ClassVar[bool] = True
 
     def mapper(self, anchors: Anchors, remember: Remember) -> Callable[[Vectors], np.ndarray]:
         places = remember("nodes", lambda: _places_of_nodes(anchors))

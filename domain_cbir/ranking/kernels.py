@@ -26,9 +26,16 @@ def scan_vectors(
     span: np.ndarray,
 ) -> None:
     """Float32 vectors, with a weight for each dimension. Only `RELATIVE` reads `low` and `span`."""
+    roots = np.empty(queries.shape, np.float32)
+    for number in range(queries.shape[0] if distance == ROOT else 0):
+        for d in range(queries.shape[1]):
+            roots[number, d] = _root(queries[number, d])
     # A batch of rows stays in the cache while every query passes, and the distance is chosen once for it.
     for batch in prange(-(-rows.size // _BATCH)):
         first, last = batch * _BATCH, min(batch * _BATCH + _BATCH, rows.size)
+        if distance == ROOT:
+            _scan_roots(out[first:last], matrix, rows[first:last], roots, weights)
+            continue
         for number in range(queries.shape[0]):
             query = queries[number]
             if distance == MANHATTAN:
@@ -39,15 +46,30 @@ def scan_vectors(
                     out[place, number] += np.sqrt(
                         _total(EUCLIDEAN, matrix[rows[place]], query, weights, low, span)
                     )
-            elif distance == ROOT:
-                for place in range(first, last):
-                    out[place, number] += _total(ROOT, matrix[rows[place]], query, weights, low, span)
             elif distance == CHI_SQUARE:
                 for place in range(first, last):
                     out[place, number] += _total(CHI_SQUARE, matrix[rows[place]], query, weights, low, span)
             else:
                 for place in range(first, last):
                     out[place, number] += _total(RELATIVE, matrix[rows[place]], query, weights, low, span)
+
+
+@kernel()
+def _scan_roots(
+    out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, roots: np.ndarray, weights: np.ndarray
+) -> None:
+    """`roots` are those of the queries. A row's are taken once for all of them."""
+    row = np.empty(matrix.shape[1], np.float32)
+    for place in range(rows.size):
+        for d in range(row.size):
+            row[d] = _root(matrix[rows[place], d])
+        for number in range(roots.shape[0]):
+            out[place, number] += _total(MANHATTAN, row, roots[number], weights, weights, weights)
+
+
+@kernel(inline=True)
+def _root(value: np.float32) -> np.float32:
+    return np.copysign(np.sqrt(abs(value)), value)
 
 
 @kernel(inline=True)
@@ -69,7 +91,7 @@ def _gap(
     if distance == EUCLIDEAN:
         return (ours - theirs) * (ours - theirs)
     if distance == ROOT:
-        return abs(np.copysign(np.sqrt(abs(ours)), ours) - np.copysign(np.sqrt(abs(theirs)), theirs))
+        return abs(_root(ours) - _root(theirs))
     if distance == CHI_SQUARE:
         return (ours - theirs) * (ours - theirs) / max(abs(ours) + abs(theirs), _TINY)
     return abs(ours - theirs) / (span + max(ours - low, _ZERO) + max(theirs - low, _ZERO))
@@ -109,6 +131,20 @@ def block_gaps(matrix: np.ndarray, rows: np.ndarray, query: np.ndarray) -> np.nd
         for block in range(query.shape[0]):
             gaps[place, block] = _block_gap(matrix[rows[place], block], query[block])
     return gaps
+
+
+@kernel(parallel=True)
+def pool_blocks(matrix: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """uint16 histograms, (frames, blocks, bins), as weighted sums over the blocks."""
+    pools = np.empty((matrix.shape[0], matrix.shape[2]), np.float32)
+    for frame in prange(matrix.shape[0]):
+        total = np.zeros(matrix.shape[2])
+        for block in range(matrix.shape[1]):
+            for d in range(total.size):
+                total[d] += weights[block] * matrix[frame, block, d]
+        for d in range(total.size):
+            pools[frame, d] = total[d]
+    return pools
 
 
 @kernel(inline=True)

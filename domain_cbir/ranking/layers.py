@@ -1,7 +1,7 @@
 """A layer maps each frame's features to a short unit vector, whose distance joins theirs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,12 +9,11 @@ import numpy as np
 
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.ranking.measure import Measure, evenly_spaced
-from domain_cbir.ranking.ranker import Explanation, Ranker, Vectors
+from domain_cbir.ranking.ranker import Explanation, Ranker, Vectors, in_pieces
 
 # Gives the array of this name, building it only if it has not been kept.
 Remember = Callable[[str, Callable[[], np.ndarray]], np.ndarray]
 MOST_ANCHORS, _ANCHOR_BYTES = 1000, 48 << 20
-_FRAMES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +37,8 @@ class Layer(ABC):
     name: ClassVar[str]
     # Such a layer gathers the items that it learned from by label, so they are no fair candidates.
     supervised: ClassVar[bool] = False
+    # Such a layer places a frame by the anchors, so every frame's place changes with the collection.
+    relative: ClassVar[bool] = False
 
     @abstractmethod
     def mapper(self, anchors: Anchors, remember: Remember) -> Callable[[Vectors], np.ndarray]:
@@ -89,13 +90,20 @@ class _LayerTerm(Term):
 
 
 class LayeredRanker(Ranker):
-    """A query needs only its features: its layer is worked out."""
+    """A query needs only its features: its layer is worked out. `title` names the layer among others."""
 
-    def __init__(self, profile: LayeredProfile, plain: Ranker, anchors: Anchors, remember: Remember) -> None:
+    def __init__(
+        self, profile: LayeredProfile, plain: Ranker, anchors: Anchors, remember: Remember, title: str = ""
+    ) -> None:
         self._plain, self._name = plain, profile.layer.name
         self._map = profile.layer.mapper(anchors, remember)
-        mapped = remember("mapped", lambda: self._unit_vectors(plain.vectors))
-        super().__init__(profile, {**plain.vectors, self._name: mapped}, plain.starts, plain.measures)
+        if title and not profile.layer.relative:
+            mapped = plain.derived(f"mapped {title}", self._unit_vectors)
+        else:
+            mapped = remember("mapped", lambda: self._unit_vectors(plain.vectors))
+        super().__init__(
+            profile, {**plain.vectors, self._name: mapped}, plain.starts, plain.measures, plain.derived
+        )
         halves = np.full(mapped.shape[1], 0.5, np.float32)  # which puts vectors at right angles 1 apart
         self._measures = [
             (
@@ -125,11 +133,8 @@ class LayeredRanker(Ranker):
         return super().explain(self.prepared(query), item)
 
     def _unit_vectors(self, frames: Vectors) -> np.ndarray:
-        pieces: Sequence[np.ndarray] = [
-            unit(self._map({key: matrix[first : first + _FRAMES_AT_ONCE] for key, matrix in frames.items()}))
-            for first in range(0, len(next(iter(frames.values()))), _FRAMES_AT_ONCE)
-        ]
-        return np.concatenate(pieces)
+        rows = np.arange(len(next(iter(frames.values()))))
+        return np.concatenate(list(map(unit, in_pieces(self._map, frames, rows))))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

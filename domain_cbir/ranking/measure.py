@@ -10,6 +10,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.features.blocks import blocks_across
 from domain_cbir.features.profile import Term
 from domain_cbir.ranking import kernels
+from domain_cbir.ranking.matrices import as_stored
 
 SAMPLE_FRAMES = 512
 _SAMPLE_BYTES = 64 << 20
@@ -82,6 +83,13 @@ class Measure:
                 f"Vectors of {width} and {queries.shape[1]} values do not fit a {self.distance} measure "
                 f"of {count} weights. Extract them with the feature and settings that it was fitted on."
             )
+        stored, places = as_stored(matrix, rows)
+        if stored is not matrix and 2 * len(rows) > len(stored):  # reading on is quicker than jumping about
+            out += self.between(stored, queries)[places]
+        else:
+            self._scan(out, stored, places, queries)
+
+    def _scan(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
         with ONE_SCAN_AT_A_TIME:
             if self.distance == "blocks":
                 kernels.scan_blocks(
@@ -104,6 +112,7 @@ class Measure:
 
         For `euclidean`, it is what each adds to the square of the distance.
         """
+        matrix, rows = as_stored(matrix, rows)
         if self.distance == "blocks":
             with ONE_SCAN_AT_A_TIME:
                 gaps = kernels.block_gaps(self._in_blocks(matrix), rows, self._in_blocks(query[None])[0])
@@ -111,6 +120,17 @@ class Measure:
             code = _KERNEL_CODES[self.distance]
             gaps = kernels.value_gaps(_frozen(matrix), rows, _frozen(query), code, self.low, self.span)
         return gaps * self.weights
+
+    def pooled(self, frames: np.ndarray, parts: Sequence[float]) -> np.ndarray:
+        """(frames, bins): the sum of each frame's blocks, weighted as `with_parts` would."""
+        relative = np.divide(parts, np.mean(parts)) if len(parts) else np.ones(len(self.weights))
+        with ONE_SCAN_AT_A_TIME:
+            return kernels.pool_blocks(self._in_blocks(frames), relative)
+
+    def of_pools(self, bins: int) -> "Measure":
+        """The measure of pooled blocks, which never exceeds this one: |a + b| <= |a| + |b|."""
+        weights = np.full(bins, self.weights.mean(dtype=np.float64), np.float32)
+        return Measure("manhattan", weights, weights, weights)
 
     def _in_blocks(self, frames: np.ndarray) -> np.ndarray:
         return _frozen(frames).reshape(len(frames), len(self.weights), -1)

@@ -1,20 +1,28 @@
 """Ranks items, each a run of frames, by how well they match a query's frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.features.profile import Profile
+from domain_cbir.features.profile import Profile, Term
 from domain_cbir.ranking import kernels
+from domain_cbir.ranking.matrices import runs_of
 from domain_cbir.ranking.measure import ONE_SCAN_AT_A_TIME, Measure, evenly_spaced
 
 Vectors = Mapping[str, np.ndarray]  # by `Term.key`, each (frames, values)
+# Gives, by a name that says all it depends on, the matrix that a function makes of every frame's vectors.
+Derive = Callable[[str, Callable[[Vectors], np.ndarray]], np.ndarray]
 
 EXHAUSTIVE_PAIRS = 5_000_000  # beyond this many pairs of frames, a series is shortlisted first
-PROBES = 8
-SHORTLIST, SHORTLIST_PER_HIT = 200, 20
+LONGEST_EXACT = 16  # frames of a query that is never shortlisted
+# For each round of a shortlist: the query's frames, each item's, and the items kept, as a base and for a hit.
+ROUNDS = (8, 12, 400, 8), (16, None, 50, 2)
+_FEWEST_TO_BOUND = 256
+_SLACK = 1e-5  # far more than rounding can lift a bound above its distance
+_BYTES_AT_ONCE, _FRAMES_AT_ONCE = 32 << 20, 1024
 _PAIRS_AT_ONCE = 1 << 20
 
 
@@ -44,8 +52,10 @@ class Ranker:
         vectors: Vectors,
         starts: np.ndarray | None = None,
         measures: Sequence[Measure] | None = None,
+        derive: Derive | None = None,
     ) -> None:
         self.profile, self.vectors = profile, vectors
+        self._derive, self._derived = derive, dict[str, np.ndarray]()
         count = self._checked_count(vectors)
         self._every_row = np.arange(count)
         self.starts = np.arange(count + 1) if starts is None else _checked_starts(np.asarray(starts), count)
@@ -82,11 +92,11 @@ class Ranker:
         if k < 1:
             raise CbirError(f"Cannot return {k} items. Ask for at least 1.")
         among = None if among is None else self._checked_items(among)
-        count, keep = self._checked_count(query), max(SHORTLIST, SHORTLIST_PER_HIT * k)
-        candidates = len(self) if among is None else len(among)
-        large = count * candidates * len(self._every_row) > EXHAUSTIVE_PAIRS * len(self)
-        if large and not exact and count > 2 * PROBES and candidates > 2 * keep:
-            among = np.sort(self.nearest(thinned(query, PROBES), keep, among=among, exact=True)[0])
+        count, candidates = self._checked_count(query), len(self) if among is None else len(among)
+        if count * candidates * len(self._every_row) > EXHAUSTIVE_PAIRS * len(self):
+            among = among if exact or count <= LONGEST_EXACT else self._shortlist(query, k, among)
+        if count == 1 and len(self) == len(self._every_row) and candidates > max(_FEWEST_TO_BOUND, 4 * k):
+            among = self._not_ruled_out(query, k, among)
         distances = self.distances(query, among)
         best = _smallest(distances, k)
         return best if among is None else among[best], distances[best]
@@ -97,11 +107,7 @@ class Ranker:
         among = None if among is None else self._checked_items(among)
         if len(self) == len(self._every_row) and count == 1:
             return self.frame_distances(query, self._every_row if among is None else among)[:, 0]
-        items = np.arange(len(self)) if among is None else among
-        lengths = self.starts[items + 1] - self.starts[items]
-        batch_of_item = np.cumsum(lengths) * count // _PAIRS_AT_ONCE
-        batches = np.split(items, np.flatnonzero(np.diff(batch_of_item)) + 1)
-        return np.concatenate([self._item_distances(query, batch) for batch in batches])
+        return self._item_distances(query, np.arange(len(self)) if among is None else among)
 
     def distances_from_each(self, queries: Sequence[Vectors], among: np.ndarray) -> np.ndarray:
         """(queries, items), for prepared queries. Single frames share one pass over the items."""
@@ -119,8 +125,11 @@ class Ranker:
         by_feature, by_block = {}, {}
         for term, measure in self._measures:
             ours, theirs = query[term.key], self.vectors[term.key][rows[best]]
-            each = [measure.between(theirs[i : i + 1], ours[i : i + 1]) for i in range(len(best))]
-            by_feature[term.title] = float(np.mean(each))
+            each = [
+                measure.between(theirs[i : i + 16], ours[i : i + 16]).diagonal()
+                for i in range(0, len(best), 16)
+            ]
+            by_feature[term.title] = float(np.concatenate(each).mean())
             if measure.distance == "blocks":
                 gaps = [measure.by_part(theirs, np.array([i]), ours[i])[0] for i in range(len(best))]
                 by_block[term.title] = np.mean(gaps, axis=0)
@@ -136,17 +145,62 @@ class Ranker:
             [rows[np.lexsort((one, owners))[runs[:-1]]] for one in self.frame_distances(query, rows).T]
         )
 
-    def _rows_of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The items' rows, and where each item's run of them starts."""
-        lengths = self.starts[items + 1] - self.starts[items]
-        runs = np.concatenate([[0], np.cumsum(lengths)])
-        return np.arange(runs[-1]) + np.repeat(self.starts[items] - runs[:-1], lengths), runs
+    def derived(self, name: str, function: Callable[[Vectors], np.ndarray]) -> np.ndarray:
+        """A row for each frame, worked out once."""
+        if name not in self._derived:
+            self._derived[name] = (
+                self._derive(name, function)
+                if self._derive
+                else np.concatenate(list(in_pieces(function, self.vectors, self._every_row)))
+            )
+        return self._derived[name]
 
-    def _item_distances(self, query: Vectors, items: np.ndarray) -> np.ndarray:
-        rows, runs = self._rows_of(items)
-        pairs = self.frame_distances(query, rows)
-        with ONE_SCAN_AT_A_TIME:
-            return kernels.mean_of_best(pairs, runs)
+    def _shortlist(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray:
+        items = np.arange(len(self)) if among is None else among
+        for probes, frames, base, per_hit in ROUNDS:
+            if len(items) > 2 * (keep := base + per_hit * k):
+                items = items[
+                    np.sort(_smallest(self._item_distances(thinned(query, probes), items, frames), keep))
+                ]
+        return items
+
+    def _not_ruled_out(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray | None:
+        """For single frames. Blocks are long, and their pools bound the distance at little cost."""
+        if not any(measure.distance == "blocks" for _, measure in self._measures):
+            return among
+        rows = self._every_row if among is None else among
+        bounds = np.zeros((len(rows), 1), np.float32)
+        for term, measure in self._measures:
+            ours, theirs = query[term.key], self.vectors[term.key]
+            if measure.distance == "blocks":
+                pool = partial(_pools, term, measure)
+                ours, theirs = pool(query), self.derived(f"pools {term.key} {term.parts}", pool)
+                measure = measure.of_pools(ours.shape[1])
+            measure.add_to(bounds, theirs, rows, ours)
+        likely = self.frame_distances(query, rows[_smallest(bounds[:, 0], 2 * k)])
+        return rows[bounds[:, 0] <= np.sort(likely[:, 0])[k - 1] * (1 + _SLACK) + _SLACK]
+
+    def _rows_of(self, items: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The items' rows, or `most` evenly spaced ones of each; and where each item's run of them starts."""
+        firsts = self.starts[items]
+        lengths = self.starts[items + 1] - firsts
+        taken = lengths.clip(max=most) if most else lengths
+        runs = np.concatenate([[0], np.cumsum(taken)])
+        if not most:
+            return runs_of(firsts, lengths), runs
+        steps = 2 * runs_of(np.zeros_like(taken), taken) + 1
+        return firsts.repeat(taken) + steps * lengths.repeat(taken) // (2 * taken.repeat(taken)), runs
+
+    def _item_distances(self, query: Vectors, items: np.ndarray, most: int | None = None) -> np.ndarray:
+        lengths = (self.starts[items + 1] - self.starts[items]).clip(max=most or len(self._every_row))
+        batch_of_item = np.cumsum(lengths) * self._checked_count(query) // _PAIRS_AT_ONCE
+        distances = []
+        for batch in np.split(items, np.flatnonzero(np.diff(batch_of_item)) + 1):
+            rows, runs = self._rows_of(batch, most)
+            pairs = self.frame_distances(query, rows)
+            with ONE_SCAN_AT_A_TIME:
+                distances.append(kernels.mean_of_best(pairs, runs))
+        return np.concatenate(distances)
 
     def frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
         out = np.zeros((len(rows), len(query[self.profile.terms[0].key])), np.float32)
@@ -181,6 +235,21 @@ class Ranker:
 def thinned(query: Vectors, most: int) -> Vectors:
     """Up to `most` of its frames, evenly spaced."""
     return {key: frames[evenly_spaced(len(frames), most)] for key, frames in query.items()}
+
+
+def in_pieces(
+    function: Callable[[Vectors], np.ndarray], vectors: Vectors, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The function of these rows, of so few at a time that memory stays small."""
+    step = int(
+        np.clip(_BYTES_AT_ONCE // sum(matrix[0].nbytes for matrix in vectors.values()), 1, _FRAMES_AT_ONCE)
+    )
+    for first in range(0, len(rows), step):
+        yield function({key: matrix[rows[first : first + step]] for key, matrix in vectors.items()})
+
+
+def _pools(term: Term, measure: Measure, frames: Vectors) -> np.ndarray:
+    return measure.pooled(frames[term.key], term.parts)
 
 
 def _checked_starts(starts: np.ndarray, count: int) -> np.ndarray:

@@ -41,9 +41,9 @@ class Store:
 
     def drop_stale_cache(self) -> None:
         """It may hold the features of items that have been removed."""
-        revision = self.settings["revision"]
-        for old in side_folder(self.path).glob("*.npy*"):
-            if not old.name.startswith(revision):
+        current = self.settings["revision"], self.settings.era
+        for old in side_folder(self.path).glob("*-*"):
+            if not old.name.startswith(current):
                 with suppress(OSError):  # Windows refuses while another process maps it
                     old.unlink()
 

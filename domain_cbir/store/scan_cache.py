@@ -1,32 +1,32 @@
 """The matrices that a search scans: derived from the store, memory-mapped, and safe to delete.
 
-Each file's name holds the collection's revision, so a stale one is never opened.
+None is ever stale. A matrix holds rows by the fingerprints of items, and grows with the collection. All
+else is small, and has the collection's revision in its name.
 """
 
-import io
-import os
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.ranking.layers import Anchors, LayeredProfile, LayeredRanker, features_of
+from domain_cbir.ranking.matrices import runs_of
 from domain_cbir.ranking.measure import Measure
-from domain_cbir.ranking.ranker import Ranker
+from domain_cbir.ranking.ranker import Ranker, Vectors, in_pieces
 from domain_cbir.sources import digest_of
 from domain_cbir.store.database import Store, side_folder
 from domain_cbir.store.profiles import definition_of
+from domain_cbir.store.row_files import RowsOf, growing_matrix
+from domain_cbir.store.saving import save_whole
 
-_LAYOUT = 1  # raise it when a file of the same name would hold other values
-_Writer = Callable[[IO[bytes]], None]
+_LAYOUT = 2  # raise it when a file of the same name would hold other values
+_BYTES_AT_ONCE = 16 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +56,10 @@ class ScanCache:
 
     def __init__(self, store: Store) -> None:
         self._store, self._folder = store, side_folder(store.path)
-        self._revision = store.settings["revision"]
+        self._revision, self._era = store.settings["revision"], store.settings.era
 
     def scan(self, profile: Profile) -> Scan:
-        ids, lengths = self._array("items", lambda file: np.save(file, self._store.items.in_scan_order()))
+        ids, lengths, _ = self._items
         if not len(ids):
             unfinished = self._store.files.is_unfinished()
             advice = (
@@ -69,9 +69,19 @@ class ScanCache:
             )
             raise CbirError(f"The collection {self._store.path} has no items. {advice}.")
         starts = np.concatenate([[0], np.cumsum(lengths)])
-        vectors = {key: self._matrix(term, int(starts[-1])) for key, term in profile.extractors.items()}
+        vectors = {
+            key: self._matrix(f"vectors {key}", term.dtype, partial(self._stored_rows, term))
+            for key, term in profile.extractors.items()
+        }
         measures = [self._measure(term, vectors[term.key]) for term in profile.terms]
-        ranker = Ranker(features_of(profile), vectors, starts, measures)
+
+        def derive(name: str, function: Callable[[Vectors], np.ndarray]) -> np.ndarray:
+            def rows_of(places: np.ndarray) -> Iterator[np.ndarray]:
+                return in_pieces(function, vectors, runs_of(starts[places], lengths[places]))
+
+            return self._matrix(name, np.dtype("<f4"), rows_of)
+
+        ranker = Ranker(features_of(profile), vectors, starts, measures, derive)
         if isinstance(profile, LayeredProfile):
             whose = definition_of(replace(profile, share=1))
             ranker = LayeredRanker(
@@ -79,6 +89,7 @@ class ScanCache:
                 ranker,
                 Anchors.of(ranker),
                 lambda name, build: self.remember(f"{name} {whose}", build),
+                whose,
             )
         return Scan(self._revision, ids, ranker)
 
@@ -87,57 +98,44 @@ class ScanCache:
 
     def remember(self, name: str, build: Callable[[], np.ndarray]) -> np.ndarray:
         """An array that holds until the items change. `name` must say all else that it depends on."""
-        return self._array(name, lambda file: np.save(file, build()))
+        path = Path(f"{self._stem(self._revision, name)}.npy")
+        with suppress(OSError, ValueError, EOFError):  # absent or cut short
+            return np.asarray(np.load(path, mmap_mode="r"))
+        array = build()
+        with suppress(OSError):  # on a full or read-only disk, memory will do
+            self._store.drop_stale_cache()
+            save_whole(path, array)
+        return array
 
-    def _matrix(self, term: Term, frames: int) -> np.ndarray:
-        def write(file: IO[bytes]) -> None:
-            rows = self._store.vectors.in_scan_order(term)
-            first = next(rows)
-            shape = frames, len(first or b"") // term.dtype.itemsize
-            header = {"descr": term.dtype.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
-            for row in chain([first], rows):
-                if row is None:
-                    raise CbirError(
-                        f"The collection does not hold the feature {term.title} with these settings. "
-                        "Activate the profile that needs it, or add it to the list of `index --features`."
-                    )
-                file.write(row)
+    @cached_property
+    def _items(self) -> np.ndarray:
+        return self.remember("items", self._store.vectors.layout)
 
-        return self._array(f"vectors {term.key}", write)
+    def _matrix(self, name: str, dtype: np.dtype[np.generic], rows_of: RowsOf) -> np.ndarray:
+        _, lengths, fingerprints = self._items
+        with suppress(OSError):
+            return growing_matrix(self._stem(self._era, name), dtype, fingerprints, lengths, rows_of)
+        return np.concatenate(list(rows_of(np.arange(len(lengths)))))
+
+    def _stored_rows(self, term: Term, places: np.ndarray) -> Iterator[np.ndarray]:
+        rows = self._store.vectors.of_frames(term, self._items[0][places].tolist())
+        for first in rows:
+            some = [first, *islice(rows, _BYTES_AT_ONCE // len(first or b"?"))]
+            if not all(some):
+                raise CbirError(
+                    f"The collection does not hold the feature {term.title} with these settings. "
+                    "Activate the profile that needs it, or add it to the list of `index --features`."
+                )
+            yield np.frombuffer(b"".join(some), term.dtype).reshape(len(some), -1)
 
     def _measure(self, term: Term, matrix: np.ndarray) -> Measure:
-        def write(file: IO[bytes]) -> None:
+        def build() -> np.ndarray:
             measure = Measure.fit(term, matrix)
-            np.save(
-                file, np.concatenate([[len(measure.weights)], measure.weights, measure.low, measure.span])
-            )
+            return np.concatenate([[len(measure.weights)], measure.weights, measure.low, measure.span])
 
-        values = self._array(f"measure {term.key} {term.distance}", write).astype(np.float32)
+        values = self.remember(f"measure {term.key} {term.distance}", build).astype(np.float32)
         weights, ranges = np.split(values[1:], [int(values[0])])
         return Measure(term.distance, weights, *np.split(ranges, 2))
 
-    def _array(self, name: str, write: _Writer) -> np.ndarray:
-        path = self._folder / f"{self._revision}-{digest_of(f'{_LAYOUT} {name}'.encode())[:16]}.npy"
-        with suppress(OSError, ValueError, EOFError):  # absent or cut short
-            return np.asarray(np.load(path, mmap_mode="r"))
-        with suppress(OSError):  # on a full or read-only disk, memory will do
-            self._save(path, write)
-            return np.asarray(np.load(path, mmap_mode="r"))
-        memory = io.BytesIO()
-        write(memory)
-        memory.seek(0)
-        return np.load(memory)
-
-    def _save(self, path: Path, write: _Writer) -> None:
-        self._folder.mkdir(0o700, exist_ok=True)
-        self._store.drop_stale_cache()
-        handle, partial = tempfile.mkstemp(prefix=path.name, dir=self._folder)
-        try:
-            with open(handle, "wb") as file:
-                write(file)
-                file.flush()
-                os.fsync(handle)
-            os.replace(partial, path)
-        finally:
-            Path(partial).unlink(missing_ok=True)
+    def _stem(self, token: str, name: str) -> Path:
+        return self._folder / f"{token}-{digest_of(f'{_LAYOUT} {name}'.encode())[:16]}"

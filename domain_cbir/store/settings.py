@@ -27,6 +27,16 @@ class Settings:
         """The key under which patients' IDs are hashed."""
         return bytes.fromhex(self["secret"])
 
-    def new_revision(self) -> None:
-        """Outdate the scan cache. The token is random, so that copies of the file never share a new one."""
+    @property
+    def era(self) -> str:
+        """A token that holds for as long as items are only added or refreshed."""
+        return self.get("era") or self["revision"]
+
+    def new_revision(self, *, grown: bool = False) -> None:
+        """Outdate the scan cache, or if the collection has only `grown`, all but its matrices.
+
+        The tokens are random, so that copies of the file never share a new one.
+        """
         self.update(revision=secrets.token_hex(8))
+        if not (grown and self.get("era")):
+            self.update(era=secrets.token_hex(8))

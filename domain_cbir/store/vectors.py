@@ -1,6 +1,7 @@
 """Each frame's feature vectors."""
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -39,16 +40,39 @@ class Vectors:
         )
         return [np.frombuffer(data, term.dtype) for (data,) in rows]
 
-    def in_scan_order(self, term: Term) -> Iterator[bytes | None]:
-        """One feature's vector for each frame of each item, or None where it is not stored."""
+    def layout(self) -> np.ndarray:
+        """(3, items) in scan order: each one's id, count of frames, and a fingerprint of its vectors."""
+        rigs = {
+            number: zlib.crc32(gain + definition.encode())
+            for number, gain, definition in self._db.execute("SELECT id, gain, definition FROM calibrations")
+        }
+        calibration = """
+            SELECT calibration FROM placements JOIN frames ON frames.id = frame
+            JOIN contents ON contents.id = content WHERE item = items.id AND position = 0
+        """
+        rows = self._db.execute(
+            f"""
+            SELECT id, (SELECT max(position) + 1 FROM placements WHERE item = items.id), key,
+                ({calibration if rigs else "NULL"})
+            FROM items ORDER BY key, id
+            """
+        )
+        entries = [
+            (item, frames, (int(key[:15], 16) + item) ^ rigs.get(rig, 0)) for item, frames, key, rig in rows
+        ]
+        return np.array(entries, np.int64).reshape(-1, 3).T.copy()
+
+    def of_frames(self, term: Term, items: list[int]) -> Iterator[bytes]:
+        """One feature's vector for each frame of each of these items, or no bytes where it is not stored."""
         rows = self._db.execute(
             """
-            SELECT data FROM items CROSS JOIN placements ON item = items.id
+            SELECT coalesce(data, x'') FROM json_each(:items) AS listed
+            CROSS JOIN placements INDEXED BY placements_by_item ON item = listed.value
             LEFT JOIN vectors ON vectors.frame = placements.frame
-                AND feature = (SELECT id FROM features WHERE key = ?)
-            WHERE position IS NOT NULL ORDER BY items.key, items.id, position
-            """,
-            [term.key],
+                AND feature = (SELECT id FROM features WHERE key = :key)
+            WHERE position IS NOT NULL
+            """,  # the loops' own order is the one wanted, and an ORDER BY would sort every vector
+            {"items": json.dumps(items), "key": term.key},
         )
         return (data for (data,) in rows)
 

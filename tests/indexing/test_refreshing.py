@@ -242,14 +242,17 @@ def test_folders_in_a_zip_with_backslashes_label_and_can_be_queried(tmp_path, al
 def test_other_features_keep_the_block_size(tmp_path, album):
     collection = Collection.create(tmp_path / "lots.db", "cotton", block_size=128)
     collection.index(album / "red", features="default,lbp")
-    assert collection.info().features == "lab_blocks:block_size=128:weight=5,dark_specks,lbp"
+    assert (
+        collection.info().features
+        == collection.domain.default_features.replace("lab_blocks", "lab_blocks:block_size=128") + ",lbp"
+    )
 
 
 def test_the_cache_forgets_a_pruned_item_at_once(photos, album, tmp_path):
     photos.search(album / "red/0.png")
     (album / "red/0.png").unlink()
     photos.index(album, prune=True)
-    assert list(tmp_path.glob("photos.db-cache/*.npy")) == []
+    assert list(tmp_path.glob("photos.db-cache/*-*")) == []
 
 
 @pytest.mark.parametrize("leaves", ["nothing", "an empty mount point"])

@@ -137,11 +137,11 @@ def test_a_shortlist_agrees_with_the_exact_search_on_smooth_series(among):
 
 def test_only_an_exact_search_finds_a_series_that_the_probes_miss(monkeypatch):
     query = frames(*[0, 100, 0] * 8)  # the 8 probes all land on 100
-    ranker = on_a_line(*[100] * 500, 0)
-    assert ranker.nearest(query, 1)[0] == [500]  # too small to be shortlisted
+    ranker = on_a_line(*[100] * 900, 0)
+    assert ranker.nearest(query, 1)[0] == [900]  # too small to be shortlisted
     monkeypatch.setattr(ranker_module, "EXHAUSTIVE_PAIRS", 1000)
     assert ranker.nearest(query, 1)[0] == [0]
-    assert ranker.nearest(query, 1, exact=True)[0] == [500]
+    assert ranker.nearest(query, 1, exact=True)[0] == [900]
 
 
 @pytest.mark.parametrize("method", ["nearest", "explain"])

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -5,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from domain_cbir import CbirError, Collection
-from domain_cbir.store import migrations, scan_cache
+from domain_cbir.store import migrations
 from tests.builders import write_album, write_photo
 
 
@@ -90,7 +91,7 @@ def test_the_scan_cache_can_be_lost(collection, tmp_path, monkeypatch, harm):
         kept = path.read_bytes()[: -4 if harm == "cut short" else 0]
         path.unlink() if harm in ("deleted", "unwritable") else path.write_bytes(kept)
     if harm == "unwritable":
-        monkeypatch.setattr(scan_cache.os, "fsync", lambda _: open(cache / "no/such/folder", "w"))  # noqa: SIM115
+        monkeypatch.setattr(os, "fsync", lambda _: open(cache / "no/such/folder", "w"))  # noqa: SIM115
     assert ranking(collection.path, query) == before
 
 

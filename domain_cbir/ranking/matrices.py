@@ -1,0 +1,52 @@
+"""Matrices whose rows are kept in another order than they are numbered in, so that more can be appended."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class _Rearranged:
+    """Reads like `stored[order]`, without that copy being made."""
+
+    stored: np.ndarray
+    order: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return np.asarray(self.stored[self.order[rows]])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.stored.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stored.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.stored[0].nbytes
+
+
+def rearranged(stored: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The runs of rows that begin at `firsts`, one after another. It can be indexed by rows alone."""
+    if np.array_equal(firsts, np.cumsum(lengths) - lengths):
+        return stored[: lengths.sum()]
+    return cast(np.ndarray, _Rearranged(stored, runs_of(firsts, lengths)))
+
+
+def as_stored(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A plain array, and where these rows lie in it."""
+    return (matrix.stored, matrix.order[rows]) if isinstance(matrix, _Rearranged) else (matrix, rows)
+
+
+def runs_of(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """For 5 and 2, with lengths 2 and 3: 5, 6, 2, 3, 4."""
+    return np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)

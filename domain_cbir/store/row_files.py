@@ -1,0 +1,104 @@
+"""Matrices on disk that grow: the rows of new items are appended, and those written never change.
+
+A file of rows has a table beside it, which gives the first row of each item by its fingerprint.
+"""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from domain_cbir.ranking.matrices import rearranged
+from domain_cbir.store.saving import save_whole
+
+# Gives the rows of the items at these rising places, a few items at a time.
+RowsOf = Callable[[np.ndarray], Iterator[np.ndarray]]
+_MOST_UNUSED = 0.5  # of a file: the rows of items as they were before a change
+
+
+def growing_matrix(
+    stem: Path, dtype: np.dtype[np.generic], fingerprints: np.ndarray, lengths: np.ndarray, rows_of: RowsOf
+) -> np.ndarray:
+    """The rows of the items with these fingerprints and lengths, in that order. May raise `OSError`."""
+    if (matrix := _RowFile.at(stem, dtype).matrix(fingerprints, lengths)) is not None:
+        return matrix
+    stem.parent.mkdir(0o700, exist_ok=True)
+    with filelock.FileLock(stem.with_name("cache.lock")):
+        file = _RowFile.at(stem, dtype)  # another process may have added them meanwhile
+        if file.count * (1 - _MOST_UNUSED) > lengths.sum():
+            file = _RowFile(stem, dtype)
+        file.add(fingerprints, lengths, rows_of)
+        if (matrix := file.matrix(fingerprints, lengths)) is None:
+            raise FileNotFoundError(stem)
+        return matrix
+
+
+class _RowFile:
+    """The table's first two columns hold the file's token and count of rows, above its width."""
+
+    def __init__(self, stem: Path, dtype: np.dtype[np.generic]) -> None:
+        self._stem, self._dtype = stem, dtype
+        self._token, self._width, self.count = secrets.randbits(62), 0, 0
+        self._firsts = np.empty((2, 0), np.int64)  # rising fingerprints, and the first row of each
+
+    @classmethod
+    def at(cls, stem: Path, dtype: np.dtype[np.generic]) -> "_RowFile":
+        """A new one, if the table or the rows are absent or cut short."""
+        file = cls(stem, dtype)
+        with suppress(OSError, ValueError, EOFError):
+            table = np.load(f"{stem}.npy", mmap_mode="r")
+            (file._token, file.count), (file._width, _) = table[:, :2].tolist()
+            file._firsts = table[:, 2:]
+            if file._path.stat().st_size >= file._size:
+                return file
+        return cls(stem, dtype)
+
+    def matrix(self, fingerprints: np.ndarray, lengths: np.ndarray) -> np.ndarray | None:
+        if ((firsts := self._firsts_of(fingerprints)) < 0).any():
+            return None
+        rows = np.asarray(np.memmap(self._path, self._dtype, "r", shape=(self.count, self._width)))
+        return rearranged(rows, firsts, lengths)
+
+    def add(self, fingerprints: np.ndarray, lengths: np.ndarray, rows_of: RowsOf) -> None:
+        """The table is written last, so rows that a killed process left are in none, and are written over."""
+        places = np.flatnonzero(self._firsts_of(fingerprints) < 0)
+        if not len(places):
+            return
+        for other in self._stem.parent.glob(f"{self._stem.name}-*.rows"):
+            if other != self._path:
+                with suppress(OSError):  # Windows refuses while another process maps it
+                    other.unlink()
+        if not self.count:
+            self._path.touch(0o600)
+        with open(self._path, "r+b") as file:
+            file.seek(self._size)
+            for rows in rows_of(places):
+                self._width = rows.shape[1]
+                file.write(np.ascontiguousarray(rows, self._dtype).data)
+            file.flush()
+            os.fsync(file.fileno())
+        added = [fingerprints[places], self.count + np.cumsum(lengths[places]) - lengths[places]]
+        firsts, self.count = np.hstack([self._firsts, added]), self.count + int(lengths[places].sum())
+        self._firsts = firsts[:, np.argsort(firsts[0], stable=True)]
+        table = np.hstack([[[self._token, self.count], [self._width, 0]], self._firsts])
+        save_whole(Path(f"{self._stem}.npy"), table)
+
+    def _firsts_of(self, fingerprints: np.ndarray) -> np.ndarray:
+        """-1 for those that it lacks."""
+        known, firsts = self._firsts
+        if not len(known):
+            return np.full(len(fingerprints), -1)
+        at = np.searchsorted(known, fingerprints).clip(max=len(known) - 1)
+        return np.where(known[at] == fingerprints, firsts[at], -1)
+
+    @property
+    def _path(self) -> Path:
+        return Path(f"{self._stem}-{self._token:x}.rows")
+
+    @property
+    def _size(self) -> int:
+        return self.count * self._width * self._dtype.itemsize

@@ -1,0 +1,83 @@
+import shutil
+
+import pytest
+
+from domain_cbir import Collection
+from domain_cbir.store.vectors import Vectors
+from tests.builders import write_album, write_photo, write_scan
+from tests.grading.lab import flat, lint, save
+from tests.weighting.samples import swatches
+
+
+@pytest.fixture
+def rows_read(monkeypatch):
+    """How many items' vectors were read through SQL, by each call."""
+    counts, original = [], Vectors.of_frames
+    monkeypatch.setattr(Vectors, "of_frames", lambda *given: counts.append(len(given[2])) or original(*given))
+    return counts
+
+
+def ranking(collection, query):
+    return [(hit.paths, hit.distance) for hit in Collection.open(collection.path).search(query, 99)[0].hits]
+
+
+def afresh(collection, query):
+    shutil.rmtree(f"{collection.path}-cache")
+    return ranking(collection, query)
+
+
+def test_only_new_and_changed_items_are_read_and_the_ranking_is_that_of_a_new_cache(tmp_path, rows_read):
+    scans = Collection.create(tmp_path / "scans.db", "medical", features="thumbnail")
+    for patient in "ABCD":
+        write_scan(tmp_path / "scans" / patient, patient)
+    late = shutil.move(sorted((tmp_path / "scans/B").iterdir())[-1], tmp_path / "late.dcm")
+    scans.index(tmp_path / "scans")
+    ranking(scans, tmp_path / "scans/A")
+    write_scan(tmp_path / "scans/E", "E")
+    scans.index([tmp_path / "scans", late])
+    grown = ranking(scans, tmp_path / "scans/A")
+    assert (rows_read, len(grown)) == ([4, 2], 4)
+    assert grown == afresh(scans, tmp_path / "scans/A")
+
+
+@pytest.mark.parametrize("method", ["projection", "graph"])
+def test_layers_follow_a_growing_collection(tmp_path, method):
+    collection = swatches(tmp_path)
+    collection.activate(collection.tune(method, budget=20, activate=False).profile)
+    query = collection.items()[0].paths
+    ranking(collection, query)
+    collection.index([write_photo(tmp_path / f"new/{number}.png", number) for number in range(3)])
+    grown, anew = (
+        {paths[0]: gap for paths, gap in read(collection, query)} for read in (ranking, afresh)
+    )
+    assert grown == pytest.approx(anew, abs=1e-4)
+
+
+@pytest.mark.parametrize("harm", ["deleted", "cut short", "added to"])
+def test_a_file_of_rows_may_be_lost_or_left_half_written(tmp_path, harm):
+    photos, album = (
+        Collection.create(tmp_path / "photos.db", "photo", features="lbp"),
+        write_album(tmp_path / "a"),
+    )
+    photos.index(album[:6])
+    ranking(photos, album[0])
+    (rows,) = tmp_path.glob("photos.db-cache/*.rows")
+    kept = rows.read_bytes()
+    rows.unlink() if harm == "deleted" else rows.write_bytes(
+        kept[:-4] if harm == "cut short" else kept + b"?" * 7
+    )
+    photos.index(album[6:])
+    assert ranking(photos, album[0]) == afresh(photos, album[0])
+
+
+def test_a_restored_copy_does_not_take_rows_of_another_calibration(tmp_path):
+    lab = Collection.at(tmp_path / "lab.db", "cotton")
+    lab.calibrate(white := save(flat(85, 0), tmp_path / "white.png"))
+    lab.index(first := [save(lint(rd, 8, rd), tmp_path / f"{rd}.png") for rd in (60, 65)])
+    backup, last = shutil.copy(lab.path, tmp_path / "backup"), save(lint(70, 8, 1), tmp_path / "70.png")
+    for white_rd in 60, 90:
+        shutil.copy(backup, lab.path)
+        lab.calibrate(white, white_rd=white_rd)
+        lab.index(last)
+        found = ranking(lab, first[0])
+    assert found == afresh(lab, first[0])
