@@ -1,0 +1,111 @@
+"""How to reach a PACS, and which PACS may be shown the user's credentials.
+
+A collection holds addresses, and may come from anyone. So an address counts as the user's own only if it was
+named in this process or in the environment, and no setting is ever read from a collection.
+"""
+
+import base64
+import math
+import os
+from dataclasses import dataclass, replace
+
+from domain_cbir.errors import CbirError, require_whole
+from domain_cbir.pacs.address import Address, checked_title
+
+VARIABLE = "DOMAIN_CBIR_PACS"
+DEFAULT_TITLE = "DOMAIN_CBIR"
+
+
+@dataclass(frozen=True)
+class Access:
+    """`ae_title` is ours. With a `move_port`, instances come by C-MOVE to that port, else by C-GET."""
+
+    ae_title: str | None = None
+    move_port: int | None = None
+    ca_file: str | None = None
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.ae_title is not None:
+            checked_title(self.ae_title)
+        if self.move_port is not None:
+            require_whole("The C-MOVE port", self.move_port, 1, 65535)
+        if self.ca_file is not None and not os.path.exists(self.ca_file):
+            raise CbirError(f"The CA file {self.ca_file} does not exist. Check the spelling.")
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
+            raise CbirError(f"The timeout cannot be {self.timeout}. Give a number of seconds above 0.")
+
+
+_named: dict[Address, Access] = {}
+
+
+def name(text: str | None, access: Access | None = None) -> Address:
+    """The address that the user gave, or else the environment's. It and `access` last for the process."""
+    if not (address := Address.parse(text) if text else _in_environment()):
+        raise CbirError(f"No PACS is named. Give its address, or set {VARIABLE}.")
+    _named[address] = access or _named.get(address, Access())
+    return address
+
+
+def is_named(address: Address) -> bool:
+    return address in _named or address == _in_environment()
+
+
+def access_to(address: Address) -> Access:
+    access = Access(ca_file=_setting("CA_FILE"), timeout=_number("TIMEOUT"))
+    if is_named(address):  # an AE title is all the credential that classic DICOM asks for
+        port = _number("MOVE_PORT")
+        access = replace(access, ae_title=_setting("AE_TITLE"), move_port=None if port is None else int(port))
+    given = vars(_named.get(address, Access()))
+    return replace(access, **{key: value for key, value in given.items() if value is not None})
+
+
+def authorization(address: Address) -> str | None:
+    """The HTTP header's value. The credentials belong to the environment's PACS if it names one."""
+    owner = _in_environment()
+    if not (address.origin == owner.origin if owner else address in _named) or not (value := _credentials()):
+        return None
+    if address.scheme == "http" and not address.is_loopback:
+        raise CbirError(
+            f"Credentials are not sent to {address}, because http would show them to the network. "
+            "Use its https address."
+        )
+    return value
+
+
+def variables_lacking(address: Address) -> dict[str, str]:
+    """What another process needs in its environment to reach this PACS as this one does."""
+    given = {f"{VARIABLE}_{key.upper()}": str(value) for key, value in vars(_named[address]).items() if value}
+    needs_naming = given or access_to(address) != Access() or (address.is_web and authorization(address))
+    wanted = {VARIABLE: str(address), **given} if needs_naming else {}
+    return {key: value for key, value in wanted.items() if os.environ.get(key) != value}
+
+
+def _credentials() -> str | None:
+    if token := (_setting("TOKEN") or "").strip():
+        if not (token.isascii() and token.isprintable()):  # the HTTP library's own error would quote it
+            raise CbirError(
+                f"{VARIABLE}_TOKEN holds a line break or a letter that is not ASCII. Set it anew."
+            )
+        return f"Bearer {token}"
+    if user := _setting("USER"):
+        return f"Basic {base64.b64encode(os.fsencode(user + ':' + (_setting('PASSWORD') or ''))).decode()}"
+    return None
+
+
+def _in_environment() -> Address | None:
+    try:
+        return Address.parse(text) if (text := os.environ.get(VARIABLE)) else None
+    except CbirError as error:
+        raise CbirError(f"{VARIABLE} is wrong. {error}") from None
+
+
+def _setting(suffix: str) -> str | None:
+    return os.environ.get(f"{VARIABLE}_{suffix}") or None
+
+
+def _number(suffix: str) -> float | None:
+    text = _setting(suffix)
+    if text and not text.strip().replace(".", "", 1).isdecimal():
+        raise CbirError(f"{VARIABLE}_{suffix} cannot be {text!r}. Set it to a number.")
+    return float(text) if text else None

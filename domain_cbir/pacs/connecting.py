@@ -1,0 +1,66 @@
+"""Opens the right kind of connection, and retrieves instances in batches of bounded size."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from domain_cbir.errors import CbirError
+from domain_cbir.pacs.address import Address, Place
+from domain_cbir.pacs.archive import Archive, Unavailable
+
+REST_SECONDS = 15.0  # for this long, a PACS that was away is not asked for pictures again
+_FIRST_BATCH, _LARGEST_BATCH, _BATCH_BYTES = 8, 64, 64 << 20
+
+_away: dict[Address, tuple[float, str]] = {}
+
+
+def connect(address: Address, *, in_a_hurry: bool = False) -> Archive:
+    try:
+        if address.is_web:
+            from domain_cbir.pacs.web import Web
+
+            return Web(address, in_a_hurry=in_a_hurry)
+        from domain_cbir.pacs.dimse import Dimse
+
+        return Dimse(address, in_a_hurry=in_a_hurry)
+    except ModuleNotFoundError as error:
+        raise CbirError(
+            f"Reading from a PACS needs {error.name}. Install it with: pip install 'domain-cbir[pacs]'"
+        ) from None
+
+
+def retrieved(places: Sequence[Place]) -> Iterator[bytes | str]:
+    """For each of these instances of one series, its file or why there is none. Raises `Unavailable`."""
+    start, count = 0, _FIRST_BATCH
+    while batch := places[start : start + count]:
+        files = _batch(batch, in_a_hurry=False)
+        start, count = start + count, min(_BATCH_BYTES // max(1, *map(len, files)) + 1, _LARGEST_BATCH)
+        yield from files
+
+
+def retrieved_quickly(places: Sequence[Place]) -> Iterator[bytes | str]:
+    """The same for a person who waits: a PACS that is away costs one short try, and is a reason too."""
+    for start in range(0, len(places), _FIRST_BATCH):
+        batch = places[start : start + _FIRST_BATCH]
+        until, reason = _away.get(batch[0].address, (0, ""))
+        if time.monotonic() >= until:
+            try:
+                yield from _batch(batch, in_a_hurry=True)
+                continue
+            except CbirError as error:
+                reason = _as_reason(error)
+                _away[batch[0].address] = time.monotonic() + REST_SECONDS, reason
+        yield from [reason] * len(batch)
+
+
+def _batch(places: Sequence[Place], *, in_a_hurry: bool) -> list[bytes | str]:
+    # No connection outlasts its batch, so none idles or is left open while the caller works.
+    with connect(places[0].address, in_a_hurry=in_a_hurry) as archive:
+        files = list(archive.retrieve(places))
+    _away.pop(places[0].address, None)
+    return files
+
+
+def _as_reason(error: CbirError) -> str:
+    if isinstance(error, Unavailable):
+        return f"is in a PACS that {error.cause}. {error.advice}"
+    return f"is in a PACS. {str(error).removesuffix('.')}"

@@ -1,0 +1,198 @@
+"""Classic DICOM: C-FIND, and C-GET or C-MOVE, in the Study Root model of PS3.4."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from pydicom import DataElement, Dataset, config
+from pydicom.datadict import dictionary_VR
+from pynetdicom import AE, Association, _config, build_role, evt, sop_class
+
+from domain_cbir.pacs.access import DEFAULT_TITLE, VARIABLE
+from domain_cbir.pacs.address import Address, Place
+from domain_cbir.pacs.archive import (
+    CONNECT_SECONDS,
+    KEYS,
+    Answer,
+    Archive,
+    Interrupted,
+    Level,
+    Refused,
+    Unavailable,
+    not_sent,
+)
+from domain_cbir.pacs.classes import IMAGE_CLASSES
+from domain_cbir.pacs.receiving import GET_CONTEXTS, PDU_BYTES, Inbox, listening, send_at_once
+
+# pynetdicom would log every identifier, and a PACS may put the patient's name in one unasked.
+_config.LOG_HANDLER_LEVEL = "none"
+_config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
+# UIDs with a leading zero are common and harmless. pynetdicom meets them in threads of its own.
+warnings.filterwarnings("ignore", "Invalid value for VR UI", module="pydicom")
+
+_MODELS = {
+    "C-FIND": sop_class.StudyRootQueryRetrieveInformationModelFind,  # type: ignore[attr-defined]
+    "C-GET": sop_class.StudyRootQueryRetrieveInformationModelGet,  # type: ignore[attr-defined]
+    "C-MOVE": sop_class.StudyRootQueryRetrieveInformationModelMove,  # type: ignore[attr-defined]
+}
+_SUCCESS, _UNKNOWN_DESTINATION = 0x0000, 0xA801
+_WITHOUT = {
+    "C-FIND": "Ask its administrator to allow queries",
+    "C-GET": f"Use C-MOVE: give --move-port, or set {VARIABLE} and {VARIABLE}_MOVE_PORT",
+    "C-MOVE": "Use C-GET: give no C-MOVE port",
+}
+
+
+class Dimse(Archive):
+    def __init__(self, address: Address, *, in_a_hurry: bool = False) -> None:
+        super().__init__(address, in_a_hurry=in_a_hurry)
+        self._title = (self._access.ae_title or DEFAULT_TITLE).strip()
+        self._service = "C-FIND"
+        self._association: Association | None = None
+        self._inbox = Inbox()
+
+    def __exit__(self, *error: object) -> None:
+        if error[0] and self._association:  # in the middle of a request, a release would wait in vain
+            self._association.abort()
+        self.close()
+
+    def close(self) -> None:
+        if self._association:
+            self._association.release()
+        self._association = None
+
+    def find(self, level: Level, matching: Mapping[str, str], expected: int | None = None) -> Answer:
+        identifier = _identifier(level, dict.fromkeys(KEYS[level], "") | dict(matching))
+        return self._persistently(partial(self._find, level, identifier))
+
+    def retrieve(self, places: Sequence[Place]) -> Iterator[bytes | str]:
+        """Some archives take no list of UIDs, or stop at a bad instance, so the rest are asked for singly."""
+        self._inbox.expect(place.instance for place in places)
+        if len(places) > 1:
+            self._request(places)
+        for place in places:
+            reason = "" if place.instance in self._inbox.files else self._request([place])
+            yield self._inbox.files.pop(place.instance, reason)
+
+    def _ping(self) -> None:
+        self._open(self._service)
+
+    def _find(self, level: Level, identifier: Dataset) -> Answer:
+        answer, code = Answer(), None
+        try:
+            for status, match in self._open("C-FIND").send_c_find(identifier, _MODELS["C-FIND"]):
+                code = status.get("Status")
+                if match is not None:
+                    answer.add({key: _text(match, key) for key in KEYS[level]})
+        except RuntimeError:  # the association ended this instant
+            code = None
+        if code is None:
+            raise self._lost()
+        if code != _SUCCESS and not answer:
+            raise Refused(f"refused the C-FIND (status {code:04X})")
+        answer.is_cut = code != _SUCCESS  # archives end at their limit with all kinds of status
+        return answer
+
+    def _request(self, places: Sequence[Place]) -> str:
+        """Why an instance that has not come is missing."""
+        try:
+            code = self._persistently(partial(self._transfer, places))
+        except Refused as error:
+            return not_sent(error)
+        cause = f"ended the {self._service} with status {code:04X}"
+        if port := self._access.move_port:
+            advice = f"it must know the AE title {self._title} at this machine's port {port}"
+            if code == _UNKNOWN_DESTINATION:
+                raise Unavailable(self.address, "does not know where to send", f"For C-MOVE, {advice}")
+            cause += f"; {advice}"
+        return not_sent(Refused(cause))
+
+    def _transfer(self, places: Sequence[Place]) -> int:
+        if not (lacking := [place.instance for place in places if place.instance not in self._inbox.files]):
+            return _SUCCESS
+        keys = {"StudyInstanceUID": places[0].study, "SeriesInstanceUID": places[0].series}
+        identifier = _identifier("IMAGE", keys | {"SOPInstanceUID": "\\".join(lacking)})
+        association = self._open("C-MOVE" if self._access.move_port else "C-GET")
+        try:
+            if self._access.move_port:
+                with self._listener(association, self._access.move_port):
+                    responses = list(association.send_c_move(identifier, self._title, _MODELS["C-MOVE"]))
+            else:
+                responses = list(association.send_c_get(identifier, _MODELS["C-GET"]))
+        except RuntimeError:  # as in `_find`
+            raise self._lost() from None
+        if "Status" not in responses[-1][0]:
+            raise self._lost()
+        return int(responses[-1][0].Status)
+
+    def _listener(self, association: Association, port: int) -> ExitStack:
+        """On the one interface that faces the PACS."""
+        stack, place = ExitStack(), (str(association.requestor.address), port)
+        try:
+            stack.enter_context(listening(self._inbox, self._title, place, self._timeout))
+        except OSError as error:
+            cause = f"cannot send to this machine's port {port} ({error.strerror})"
+            raise Unavailable(self.address, cause, "Free the port, or choose another") from None
+        return stack
+
+    def _lost(self) -> Interrupted:
+        if self._association:
+            self._association.abort()
+        self._association = None
+        return Interrupted(f"broke off, or did not answer within {self._timeout:g} s")
+
+    def _open(self, service: str) -> Association:
+        if self._association and self._association.is_established and service == self._service:
+            return self._association
+        self.close()
+        self._service = service
+        association = self._association = self._associate(service)
+        if association.is_rejected:
+            answer = association.acceptor.primitive
+            if getattr(answer, "result_source", None) == 3:  # it is congested, or at its limit
+                raise Interrupted("is too busy for another association")
+            advice = (
+                f"Check its AE title, and that it knows ours, {self._title} (--ae-title, {VARIABLE}_AE_TITLE)"
+            )
+            raise Unavailable(self.address, "rejected the association", advice)
+        if any(one.abstract_syntax == _MODELS[service] for one in association.rejected_contexts):
+            raise Unavailable(self.address, f"does not offer {service}", _WITHOUT[service])
+        if not association.is_established:
+            raise Interrupted("cannot be reached, or does not speak DICOM on that port")
+        return association
+
+    def _associate(self, service: str) -> Association:
+        entity = AE(self._title)
+        entity.acse_timeout = entity.dimse_timeout = self._timeout
+        entity.connection_timeout, entity.network_timeout = min(self._timeout, CONNECT_SECONDS), None
+        entity.add_requested_context(_MODELS[service])
+        for context in GET_CONTEXTS if service == "C-GET" else ():
+            entity.add_requested_context(*context)
+        try:
+            return entity.associate(
+                self.address.host,
+                self.address.port,
+                ae_title=self.address.title,
+                max_pdu=PDU_BYTES,
+                ext_neg=[build_role(one, scp_role=True) for one in IMAGE_CLASSES if service == "C-GET"],
+                evt_handlers=[(evt.EVT_C_STORE, self._inbox.store), (evt.EVT_CONN_OPEN, send_at_once)],
+            )
+        except OSError:
+            raise Interrupted("cannot be reached, as its host name is not known") from None
+
+
+def _identifier(level: Level, keys: Mapping[str, str]) -> Dataset:
+    identifier = Dataset()
+    identifier.QueryRetrieveLevel = level
+    if not all(map(str.isascii, keys.values())):
+        identifier.SpecificCharacterSet = "ISO_IR 192"
+    for key, value in keys.items():  # unchecked, since a malformed UID still names its study
+        identifier.add(DataElement(key, dictionary_VR(key), value or None, validation_mode=config.IGNORE))
+    return identifier
+
+
+def _text(match: Dataset, key: str) -> str:
+    """From the raw element, because pydicom warns with any value that it dislikes."""
+    value = getattr(match.get_item(key), "value", None) or b""
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip(" \0")

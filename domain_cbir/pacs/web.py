@@ -1,0 +1,190 @@
+"""DICOMweb: QIDO-RS and WADO-RS, by PS3.18."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from email.message import Message
+from functools import partial
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import requests
+from pydicom.datadict import tag_for_keyword
+
+from domain_cbir.pacs.access import VARIABLE, authorization
+from domain_cbir.pacs.address import Address, Place
+from domain_cbir.pacs.archive import (
+    CONNECT_SECONDS,
+    KEYS,
+    Answer,
+    Archive,
+    Interrupted,
+    Level,
+    Record,
+    Refused,
+    Unavailable,
+    not_sent,
+)
+
+PAGE = 200
+MOST_BYTES = 2 << 30
+_REMEMBERED = 50_000  # enough matches to notice a page that comes again
+_JSON = "application/dicom+json, application/json"
+_DICOM = 'multipart/related; type="application/dicom"'
+_PASSING = {408, 429, 500, 502, 503, 504}
+_RESOURCES = {"STUDY": "studies", "SERIES": "series", "IMAGE": "instances"}
+_NOT_DICOMWEB = "Check the address: it ends before /studies, as in https://HOST/dicom-web"
+
+
+class _Status(Refused):
+    def __init__(self, code: int) -> None:
+        super().__init__(f"answered HTTP {code}")
+        self.code = code
+
+
+class Web(Archive):
+    def __init__(self, address: Address, *, in_a_hurry: bool = False) -> None:
+        super().__init__(address, in_a_hurry=in_a_hurry)
+        self._authorization = authorization(address)
+        self._session = requests.Session()
+        self._session.auth = self._signed  # with none, requests would look in ~/.netrc
+        # A proxy reads all of plain http, and is not this machine's loopback.
+        self._session.trust_env = address.scheme == "https" and not address.is_loopback
+
+    def close(self) -> None:
+        self._session.close()
+
+    def find(self, level: Level, matching: Mapping[str, str], expected: int | None = None) -> Answer:
+        """A short page proves nothing, as a server may cap `limit`. Only one with nothing new is the end."""
+        answer, seen, offset, limit = Answer(), set[str](), 0, True
+        while True:
+            paging = {"limit": PAGE, "offset": offset} if limit else {}
+            page, warned = self._persistently(partial(self._page, level, matching, paging))
+            count = len(answer)
+            for record in page:
+                if (key := record[KEYS[level][0]]) not in seen:
+                    answer.add(record)
+                    seen.update([key] if len(seen) < _REMEMBERED else [])
+            is_new, offset = len(answer) > count, offset + len(page)
+            answer.is_cut = warned and not (is_new and limit)
+            if not limit or len(answer) == expected or not (is_new or len(page) == PAGE):
+                return answer
+            limit = is_new and len(page) <= _REMEMBERED  # if it ignores the offset, all must come at once
+
+    def retrieve(self, places: Sequence[Place]) -> Iterator[bytes | str]:
+        for place in places:
+            try:
+                yield self._persistently(partial(self._instance, place))
+            except Refused as error:
+                yield not_sent(error)
+
+    def _ping(self) -> None:
+        self._get("studies", {"limit": 1, "StudyInstanceUID": "2.25.0"}, _JSON)
+
+    def _page(
+        self, level: Level, matching: Mapping[str, str], paging: Mapping[str, int]
+    ) -> tuple[list[Record], bool]:
+        """The matches, and whether the server warns that it has more."""
+        keys = dict(matching)
+        study = "" if level == "STUDY" else keys.pop("StudyInstanceUID", "")
+        series = keys.pop("SeriesInstanceUID") if level == "IMAGE" else ""
+        resource = f"{Place(self.address, study, series).member}/{_RESOURCES[level]}".lstrip("/")
+        try:
+            headers, body = self._get(resource, {**keys, **paging}, _JSON)
+        except _Status as error:
+            if error.code != 404:
+                raise
+            if not study:
+                raise Unavailable(self.address, "has no DICOMweb there (HTTP 404)", _NOT_DICOMWEB) from None
+            return [], False  # how some servers say that the study or series is not there
+        try:
+            matches = json.loads(body.decode(errors="replace")) if body.strip() else []
+            records = [_record(one, level) for one in ([matches] if isinstance(matches, dict) else matches)]
+            if records and not any(one[KEYS[level][0]] for one in records):
+                raise ValueError
+        except (ValueError, TypeError, AttributeError):
+            raise Unavailable(self.address, "did not answer in DICOM JSON", _NOT_DICOMWEB) from None
+        return records, "additional results" in headers.get("Warning", "").lower()
+
+    def _instance(self, place: Place) -> bytes:
+        try:
+            headers, body = self._get(place.member, {}, f"{_DICOM}; transfer-syntax=*")
+        except _Status as error:
+            if error.code not in (400, 406):
+                raise
+            headers, body = self._get(place.member, {}, _DICOM)  # it insists on the default syntax
+        return _only_part(headers.get("Content-Type", ""), body)
+
+    def _get(self, resource: str, query: Mapping[str, Any], accept: str) -> tuple[Mapping[str, str], bytes]:
+        try:
+            with self._session.get(
+                f"{self.address}/{resource}",
+                params=urlencode(query, safe="/", quote_via=quote),  # Orthanc does not decode %2F
+                headers={"Accept": accept},
+                timeout=(min(self._timeout, CONNECT_SECONDS), self._timeout),
+                verify=self._access.ca_file or True,
+                allow_redirects=False,
+                stream=True,
+            ) as response:
+                self._check(response, is_whole_archive="/" not in resource)
+                return response.headers, _body(response)
+        except requests.Timeout:
+            raise Interrupted(f"did not answer within {self._timeout:g} s") from None
+        except requests.RequestException as error:
+            if isinstance(error, requests.exceptions.SSLError) and "EOF" not in str(error):
+                advice = f"If it is https and the site signs its own certificates, set {VARIABLE}_CA_FILE"
+                raise Unavailable(self.address, "gave no certificate that is trusted", advice) from None
+            raise Interrupted("cannot be reached, or broke off") from None
+
+    def _check(self, response: requests.Response, *, is_whole_archive: bool) -> None:
+        code = response.status_code
+        if code == 401 or (code == 403 and is_whole_archive):
+            variables = f"{VARIABLE}_USER and {VARIABLE}_PASSWORD, or {VARIABLE}_TOKEN"
+            if self._authorization:
+                raise Unavailable(
+                    self.address, f"refused the credentials (HTTP {code})", f"Check {variables}"
+                )
+            advice = f"Set {variables}; and, if you trust it, {VARIABLE} to its address"
+            raise Unavailable(self.address, f"asks for credentials (HTTP {code})", advice)
+        if 300 <= code < 400:
+            advice = "Redirects are not followed: give its final address, or the credentials that it lacks"
+            raise Unavailable(self.address, f"redirects (HTTP {code})", advice)
+        if code in _PASSING:
+            pause = response.headers.get("Retry-After", "")
+            raise Interrupted(f"answered HTTP {code}", int(pause) if pause.isdecimal() else 0)
+        if code >= 400:
+            raise _Status(code)
+
+    def _signed(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self._authorization:
+            request.headers["Authorization"] = self._authorization
+        return request
+
+
+def _record(match: Mapping[str, Any], level: Level) -> Record:
+    """QIDO-RS gives the patient's name unasked, and here it is dropped."""
+    values = {key: match.get(f"{tag_for_keyword(key):08X}", {}).get("Value") or [] for key in KEYS[level]}
+    return {key: "\\".join(str(one or "").strip(" \0") for one in some) for key, some in values.items()}
+
+
+def _body(response: requests.Response) -> bytes:
+    chunks, size = [], 0
+    for chunk in response.iter_content(1 << 20):
+        if (size := size + len(chunk)) > MOST_BYTES:
+            raise Refused(f"offers more than the limit of {MOST_BYTES >> 30} GiB for one file")
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _only_part(content_type: str, body: bytes) -> bytes:
+    header = Message()
+    header["Content-Type"] = content_type
+    if header.get_content_type() == "application/dicom":  # against the standard, but common
+        return body
+    if header.get_content_maintype() != "multipart" or not (boundary := header.get_boundary()):
+        raise Refused("answered with something other than DICOM")
+    delimiter = b"--" + boundary.encode()
+    start = body.find(b"\r\n\r\n", body.find(delimiter))
+    end = body.find(b"\r\n" + delimiter, start + 4)
+    if min(start, end) < 0:
+        raise Interrupted("broke off")
+    return body[start + 4 : end]
