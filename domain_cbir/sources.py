@@ -1,4 +1,4 @@
-"""Finds the files under the paths that a user gives, zip members included, and reads their bytes."""
+"""Finds the files under the paths that a user gives, in zips and in a PACS too, and reads their bytes."""
 
 import hashlib
 import os
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.pacs.address import Place, is_in_pacs
 from domain_cbir.rigs import Calibration
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -23,6 +24,8 @@ MAX_ZIP_MEMBERS = 500_000
 HEAD_BYTES = 256
 _SLASH = re.compile(r"[/\\]")  # some Windows tools write backslashes in zips
 CANNOT_READ = "cannot be read"
+CHANGED = "has changed since it was indexed"
+DICOM_HEAD = bytes(128) + b"DICM"
 ZIP_SIGNATURE = b"PK\x03\x04"
 _CLUTTER = {"__macosx", "thumbs.db", ".ds_store", "desktop.ini", "@eadir", "$recycle.bin", ".trashes", ".git"}
 _BAD_ZIP = (zipfile.BadZipFile, NotImplementedError, ValueError)
@@ -31,20 +34,30 @@ _MEMBERS_OF_DOCUMENTS = {"[Content_Types].xml", "mimetype", "META-INF/MANIFEST.M
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file, or the `member` of a zip file. `stamp` changes whenever the content may have.
+    """A file, or the `member` of a zip file or of a PACS. `stamp` changes whenever the content may have.
 
-    Its pixels are to be read with the `calibration`.
+    Its pixels are to be read with the `calibration`. `fetched` is what a PACS sent, or why it sent nothing.
     """
 
     file: str
     member: str | None = None
     stamp: str = ""
     calibration: Calibration | None = field(default=None, repr=False, compare=False)
+    fetched: bytes | str | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def at(cls, place: Place) -> "Source":
+        return cls(str(place.address), place.member)
+
+    @property
+    def is_remote(self) -> bool:
+        return is_in_pacs(self.file)
 
     @property
     def path(self) -> str:
         """The name that users see: a member is written as if its zip were a folder."""
-        return self.file if self.member is None else f"{self.file}{os.sep}{self.member}"
+        separator = "/" if self.is_remote else os.sep
+        return self.file if self.member is None else f"{self.file}{separator}{self.member}"
 
     @property
     def folder_name(self) -> str:
@@ -52,27 +65,38 @@ class Source:
         return [os.path.basename(os.path.dirname(self.file)), *_SLASH.split(self.member or "")[:-1]][-1]
 
     def head(self) -> bytes:
+        if self.is_remote:
+            return DICOM_HEAD  # known without asking
         with self._open() as stream:
             return stream.read(HEAD_BYTES)
 
     def read(self) -> bytes:
+        if self.is_remote:
+            return self._sent()
         with self._open(limited=True) as stream:
             # With no size, zipfile inflates all that there is before it cuts to the size it was told.
             return stream.read(-1 if self.member is None else self._entry().file_size)
 
     def read_unchanged(self, digest: str) -> bytes:
-        """The bytes that were indexed under `digest`. The error completes "The file ..."."""
+        """The bytes that were indexed under `digest`. The error completes "The file ...".
+
+        A PACS's bytes have no digest. `indexing.rereading.read_again` checks its pictures instead.
+        """
         if not self.exists():
             raise UnusableFile("is missing")
-        if digest_of(data := self.read()) != digest:
-            raise UnusableFile("has changed since it was indexed")
+        if digest_of(data := self.read()) != digest and not self.is_remote:
+            raise UnusableFile(CHANGED)
         return data
 
     def digest(self) -> str:
+        if self.is_remote:
+            raise UnusableFile("is in a PACS, which may not send the same bytes twice")
         with self._open(limited=True) as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def exists(self) -> bool:
+        if self.is_remote:
+            return True  # only a run of `pacs` finds out otherwise
         try:
             return os.path.isfile(self.file) if self.member is None else bool(self._entry())
         except (OSError, KeyError, *_BAD_ZIP):
@@ -80,9 +104,20 @@ class Source:
 
     def is_as_stamped(self) -> bool:
         """Whether it is there, and shows no sign of change."""
+        if self.is_remote:
+            return False  # there is no telling without fetching it
         if self.member is not None or not self.exists():
             return self.exists() and self.stamp == _member_stamp(self._entry())
         return self.stamp == _stamp(os.stat(self.file))
+
+    def _sent(self) -> bytes:
+        from domain_cbir.pacs.connecting import retrieved_quickly
+
+        (sent,) = retrieved_quickly([Place.parse(self.path)]) if self.fetched is None else [self.fetched]
+        if isinstance(sent, str):
+            raise UnusableFile(sent)
+        require_within_limit(len(sent))
+        return sent
 
     def _entry(self) -> zipfile.ZipInfo:
         return _archive(self.file).getinfo(self.member or "")
@@ -123,9 +158,9 @@ def resolve_roots(paths: Paths) -> list[str]:
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise CbirError("No path was given. Name at least one file or folder.")
-    roots = [canonical(path) for path in given]
+    roots = [str(Place.parse(str(path))) if is_in_pacs(path) else canonical(path) for path in given]
     for path, root in zip(given, roots, strict=True):
-        if not os.fspath(path) or not (os.path.exists(root) or _members_at(root)):
+        if not os.fspath(path) or not (is_in_pacs(root) or os.path.exists(root) or _members_at(root)):
             raise CbirError(f"{path} does not exist. Check the spelling, and that its drive is connected.")
     return list(dict.fromkeys(roots))
 
@@ -174,7 +209,9 @@ class Walk:
                 continue
             visited.add(place)
             try:
-                if os.path.isdir(path):
+                if is_in_pacs(path):
+                    yield from self._instances_at(path)
+                elif os.path.isdir(path):
                     self._enter(path, pending)
                 else:
                     yield from self._sources_at(path)
@@ -182,6 +219,11 @@ class Walk:
                 self.problems[path] = _cannot_read(error)
             except UnusableFile as error:
                 self.problems[path] = str(error)
+
+    def _instances_at(self, path: str) -> Iterator[Source]:
+        from domain_cbir.pacs.listing import instances_at
+
+        return map(Source.at, instances_at(Place.parse(path), self.problems))
 
     def _enter(self, folder: str, pending: deque[str]) -> None:
         with os.scandir(folder) as listing:

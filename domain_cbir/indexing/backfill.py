@@ -1,10 +1,12 @@
 """Extracts features that a collection's files were not indexed with."""
 
+from dataclasses import replace
 from itertools import islice
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile
+from domain_cbir.indexing.fetching import has_same_pictures, next_step
 from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.indexing.pool import read_all
 from domain_cbir.indexing.reading import Reader
@@ -38,17 +40,19 @@ def add_features(
     terms = tuple(term for term in profile.extractors.values() if store.files.lacking([term.key]))
     lacking = store.files.lacking(term.key for term in terms)
     sources = {one.digest: one.source for one in lacking if one.state == "present" and one.source.exists()}
-    outcomes = enumerate(read_all(Reader(domain, store.settings.secret, terms), sources.values(), workers), 1)
+    digests = {source: digest for digest, source in sorted(sources.items(), key=lambda entry: entry[1].path)}
+    read = read_all(Reader(domain, store.settings.secret, terms), digests, workers)
+    outcomes = enumerate(((digests[source], content) for source, content in read), 1)
     while batch := list(islice(outcomes, _FILES_PER_COMMIT)):
         with store.writing():
-            for _, (_, content) in batch:
-                if isinstance(content, Content) and content.digest in sources:
-                    store.vectors.add(content)
+            for _, (digest, content) in batch:
+                if isinstance(content, Content) and has_same_pictures(content.digest, digest):
+                    store.vectors.add(replace(content, digest=digest))
         progress("Extracting features", batch[-1][0], len(sources))
     if left := store.files.lacking(term.key for term in terms):
         raise CbirError(
             f"The features cannot change, because {left[0].source.path} is missing or has changed"
-            f"{f', as have {len(left) - 1} more files' if left[1:] else ''}. Connect its drive, or index its "
-            "folder with --prune; then run this again."
+            f"{f', as have {len(left) - 1} more files' if left[1:] else ''}. "
+            f"{next_step(left[0].source)}; then run this again."
         )
     return len(sources)

@@ -13,6 +13,7 @@ import cv2
 import loky
 
 from domain_cbir.errors import CbirError
+from domain_cbir.indexing.fetching import fetched
 from domain_cbir.indexing.reading import Outcome, Reader
 from domain_cbir.sources import Source
 
@@ -25,7 +26,7 @@ _Read = TypeVar("_Read")
 
 def read_all(reader: Reader, sources: Iterable[Source], workers: int | None = None) -> Iterator[Outcome]:
     """Each source with its `Reader.read`, in order. Only a few are in flight, so memory stays flat."""
-    count = workers or loky.cpu_count()
+    count, sources = workers or loky.cpu_count(), fetched(sources)  # here, so that only one process connects
     if isinstance(reader, Reader) and reader.models:  # they run here, so that no worker loads a copy
         return reader.completed(_in_order(reader.draft, sources, count))
     return _in_order(reader.read, sources, count)

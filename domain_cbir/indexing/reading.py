@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Protocol
 
@@ -17,6 +17,7 @@ from domain_cbir.features.deep import encoder
 from domain_cbir.features.picture import Picture
 from domain_cbir.features.profile import Term
 from domain_cbir.indexing.batching import Batcher
+from domain_cbir.indexing.fetching import remote_digest
 from domain_cbir.rigs import Calibration
 from domain_cbir.sources import ZIP_SIGNATURE, Source, digest_of
 from domain_cbir.store.records import Content, Frame
@@ -62,7 +63,10 @@ class Reader:
         """The part of `read` that needs no model, and so can run in any number of workers."""
         try:
             data = source.read()
-            return self._decode(data, digest_of(data), source.calibration)
+            draft = self._decode(data, digest_of(data), source.calibration)
+            if source.is_remote and not draft.content.problem:
+                return replace(draft, content=replace(draft.content, digest=remote_digest(draft.content)))
+            return draft
         except UnusableFile as error:
             return str(error)
         except MemoryError:
@@ -107,7 +111,7 @@ class Reader:
         return draft.content
 
     def _pictures(self, source: Source, digest: str) -> Iterator[np.ndarray]:
-        if digest_of(data := source.read()) == digest:
+        if digest_of(data := source.read()) == digest or source.is_remote:
             yield from (frame.picture.for_models for frame in self.domain.open(data, self.secret).frames)
 
     def _decode(self, data: bytes, digest: str, calibration: Calibration | None) -> Draft:

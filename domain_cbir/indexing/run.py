@@ -13,7 +13,7 @@ from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.indexing.pool import read_all
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.indexing.rig import Rig
-from domain_cbir.indexing.survey import nothing_usable, recognised
+from domain_cbir.indexing.survey import nothing_usable, recognised, require_files
 from domain_cbir.results import IndexReport, Progress, Skipped
 from domain_cbir.sources import CANNOT_READ, Source, Walk, is_under_any, volume_of
 from domain_cbir.store.database import Store, own_paths
@@ -45,6 +45,7 @@ class IndexRun:
     def run(
         self, roots: list[str], profile: Profile | None, *, prune: bool, ignored: set[str]
     ) -> IndexReport:
+        require_files(roots)
         store = self._store
         with one_run_at_a_time(store, self._progress):
             ignored = ignored | own_paths(store.path)

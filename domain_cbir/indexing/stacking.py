@@ -55,6 +55,7 @@ def is_there(candidate: Candidate) -> bool:
     return candidate.state == "present" and candidate.source.exists()
 
 
-def _preference(candidate: Candidate) -> tuple[bool, str, bool, str]:
+def _preference(candidate: Candidate) -> tuple[bool, str, bool, bool, str]:
     # Pixels come before the place so far, so that the order of indexing cannot change a ranking.
-    return not is_there(candidate), candidate.frame.pixels, candidate.position is None, candidate.source.path
+    source, is_new = candidate.source, candidate.position is None
+    return not is_there(candidate), candidate.frame.pixels, source.is_remote, is_new, source.path

@@ -1,6 +1,6 @@
 """A box on one frame, and its best place in each candidate. The pixels are read again from the files."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from domain_cbir.domains.base import Domain
 from domain_cbir.domains.plane import Area, Box, Plane
 from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.indexing.reading import quiet_decoders
+from domain_cbir.indexing.rereading import read_again
 from domain_cbir.regions.matching import Matcher
 from domain_cbir.results import Origin, Progress, no_progress
-from domain_cbir.sources import Source
 
 __all__ = ["Box", "Place", "Region"]
 
@@ -79,19 +79,19 @@ class Region:
 
     def _read(self, origins: Sequence[Origin]) -> tuple[dict[int, Plane], str]:
         """The planes by their index in `origins`, and what is wrong with the first file that gave none."""
-        by_file = defaultdict(list)
-        for index, origin in enumerate(origins):
-            by_file[Source(origin.file, origin.member), origin.digest].append(index)
-        planes: dict[int, Plane] = {}
+        found: dict[Origin, Plane] = {}
         problems = []
-        for (source, digest), indexes in by_file.items():
+        for frames, data in read_again(self._domain, origins):
+            if isinstance(data, str):
+                problems.append(data)
+                continue
             try:
-                data = source.read_unchanged(digest)
                 with quiet_decoders():
-                    found = self._domain.planes(data, [origins[index].number for index in indexes])
-                planes |= {index: found[origins[index].number] for index in indexes}
+                    by_number = self._domain.planes(data, [origin.number for origin in frames])
+                found |= {origin: by_number[origin.number] for origin in frames}
             except UnusableFile as error:
                 problems.append(str(error))
+        planes = {index: found[origin] for index, origin in enumerate(origins) if origin in found}
         return planes, problems[0] if problems else "has no frames"
 
 
