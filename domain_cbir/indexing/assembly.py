@@ -29,8 +29,13 @@ def assemble(store: Store, domain: Domain) -> Changes:
     assembly = _Assembly(store, domain)
     families = store.files.pending_families()
     # An edited photo is a new family, so every item without frames must be known before any is added.
-    planned = [assembly.plan(family) for family, has_items in families if has_items]
-    for plan in planned:
+    waiting = []
+    for plan in (assembly.plan(family) for family, has_items in families if has_items):
+        if len(plan.ids) == len(plan.stacking.stacks):
+            assembly.apply(plan)  # it adds none, so it need not wait in memory
+        else:
+            waiting.append(plan)
+    for plan in waiting:
         assembly.apply(plan)
     for family, has_items in families:
         if not has_items:
