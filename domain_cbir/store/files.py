@@ -12,6 +12,7 @@ from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.paths import source_of, stored_name
 from domain_cbir.store.records import Candidate, Content, Frame, KnownFile, State
 from domain_cbir.store.vectors import Vectors
+from domain_cbir.store.visit import Visit
 
 _KNOWN = """
 SELECT files.id, file, member, stamp, volume, state, digest, problem, reader, calibration
@@ -31,6 +32,15 @@ class Files:
 
     def __iter__(self) -> Iterator[KnownFile]:
         return map(self._known, self._db.execute(_KNOWN + "WHERE state IN ('present', 'missing')"))
+
+    def under(self, address: str, series: str) -> list[KnownFile]:
+        """The instances of one series of a PACS."""
+        where = "WHERE file = ? AND member > ? AND member < ? AND state IN ('present', 'missing')"
+        rows = self._db.execute(_KNOWN + where, [address, f"{series}/", f"{series}0"])  # "0" follows "/"
+        return list(map(self._known, rows))
+
+    def visit(self, address: str) -> Visit:
+        return Visit(self._db, address)
 
     def lacking(self, keys: Iterable[str]) -> list[KnownFile]:
         """The usable files that lack the vectors of any of these features."""

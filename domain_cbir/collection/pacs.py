@@ -1,0 +1,78 @@
+"""The methods that fill a collection from a PACS, and that name a case there to search with."""
+
+import os
+from dataclasses import replace
+from itertools import product
+
+from domain_cbir.collection.base import Features, File
+from domain_cbir.collection.filling import Filling
+from domain_cbir.errors import CbirError, require_whole
+from domain_cbir.pacs.access import Access, name
+from domain_cbir.pacs.address import Place
+from domain_cbir.pacs.connecting import connect
+from domain_cbir.pacs.selection import Day, Selection, Texts
+from domain_cbir.results import IndexReport, Progress, no_progress
+from domain_cbir.sources import DICOM_HEAD
+from domain_cbir.store import database
+
+
+class FillingFromPacs(Filling):
+    def pacs(
+        self,
+        address: str | None = None,
+        *,
+        study: Texts = (),
+        series: Texts = (),
+        accession: Texts = (),
+        modality: Texts = (),
+        since: Day = None,
+        until: Day = None,
+        features: Features | None = None,
+        prune: bool = False,
+        refetch: bool = False,
+        ae_title: str | None = None,
+        move_port: int | None = None,
+        ca_file: File | None = None,
+        timeout: float | None = None,
+        workers: int | None = None,
+        progress: Progress = no_progress,
+    ) -> IndexReport:
+        """Add or refresh the CT and MR series of a PACS. Only instances that are new are fetched.
+
+        `address` is `https://HOST/PATH` or `dicom://AE_TITLE@HOST:PORT`; by default, `DOMAIN_CBIR_PACS`.
+        `prune` removes what the PACS says it no longer has. `refetch` also fetches what is known.
+        `ae_title`, `move_port`, `ca_file` and `timeout` hold for this PACS until the process ends.
+        """
+        from domain_cbir.indexing.backfill import switch_features
+        from domain_cbir.indexing.pacs_run import PacsRun, require_match
+
+        require_whole("workers", workers or 1, 1, 512)
+        if not self.domain.recognises(DICOM_HEAD):
+            raise CbirError(f"A {self.domain.name} collection cannot hold a PACS's scans. Use a medical one.")
+        selection = Selection.of(study, series, accession, modality, since, until)
+        access = Access(ae_title, move_port, None if ca_file is None else os.path.abspath(ca_file), timeout)
+        with connect(name(address, access)) as archive:
+            if database.is_vacant(self.path):
+                first = self._parse("default" if features is None else features)
+                require_match(archive, selection)
+                self._create(first)
+            with database.opened(self.path) as store:
+                # First, so that what is new is fetched once, for the new features alone.
+                profile = self._new_features(store, features, None)
+                again = switch_features(store, self.domain, profile, workers, progress) if profile else 0
+                run = PacsRun(store, self.domain, archive, selection, progress)
+                report = run.run(prune=prune, refetch=refetch, workers=workers)
+        return replace(report, decoded=report.decoded + again)
+
+    @staticmethod
+    def pacs_paths(
+        address: str | None = None, *, study: Texts = (), series: Texts = (), accession: Texts = ()
+    ) -> list[str]:
+        """The paths by which `search` finds these cases in a PACS, whether or not they are indexed."""
+        chosen = Selection.of(study, series, accession)
+        if not chosen.names_cases:
+            raise CbirError("No case is named. Give a study UID, a series UID or an accession number.")
+        pacs = name(address)
+        by_uid = (Place(pacs, *uids) for uids in product(chosen.studies or [""], chosen.series or [""]))
+        by_number = (Place(pacs, accession=number) for number in chosen.accessions)
+        return [str(place) for place in (*by_uid, *by_number) if place.member]
