@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from domain_cbir.cli import browse, calibrate, demo, evaluate, feedback, grade, history, index, query, tune
+from domain_cbir.cli import (
+    browse,
+    calibrate,
+    demo,
+    evaluate,
+    feedback,
+    grade,
+    history,
+    index,
+    pacs,
+    query,
+    tune,
+)
 from domain_cbir.cli.terminal import note
 from domain_cbir.errors import CbirError
 
@@ -21,6 +33,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     index.index,
+    pacs.pacs,
     index.label,
     browse.items,
     browse.info,

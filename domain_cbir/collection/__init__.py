@@ -3,16 +3,16 @@
 from typing import Self
 
 from domain_cbir.collection.base import Features, File, absolute, domain_at
-from domain_cbir.collection.filling import Filling
 from domain_cbir.collection.finding import Finding
 from domain_cbir.collection.lab import Lab
 from domain_cbir.collection.learning import Learning
+from domain_cbir.collection.pacs import FillingFromPacs
 from domain_cbir.domains import DOMAINS, domain_named
 from domain_cbir.errors import CbirError
 from domain_cbir.store import database
 
 
-class Collection(Filling, Finding, Learning, Lab):
+class Collection(FillingFromPacs, Finding, Learning, Lab):
     """One SQLite file of one domain's items. Each call opens it anew, so there is nothing to close."""
 
     @classmethod
