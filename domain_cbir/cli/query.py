@@ -22,13 +22,20 @@ from domain_cbir.cli.options import (
     parsed_where,
     save_page,
 )
+from domain_cbir.cli.pacs import Accessions, PacsAddress, Series, Studies, query_paths
 from domain_cbir.report.spreadsheet import write_hits
 from domain_cbir.results import Results
 
 
 def query(
     db: Db,
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders and zips.")],
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="PATH...", help="Files, folders and zips.")
+    ] = None,
+    study: Studies = None,
+    series: Series = None,
+    accession: Accessions = None,
+    pacs: PacsAddress = None,
     k: Annotated[int, typer.Option("-k", min=1, help="Hits for each query.")] = 10,
     profile: ProfileName = None,
     where: Conditions = None,
@@ -68,13 +75,13 @@ def query(
         raise typer.BadParameter("choose one of --csv, --json and --interactive.", param_hint="--csv")
     conditions, region = parsed_where(where), _numbers(box, "--box", "120,80,64,48", (4,))
     ends = _numbers(slices, "--slices", "10-20", (1, 2))
-    collection = open_collection(db)
+    asked, collection = query_paths(paths, pacs, study, series, accession), open_collection(db)
     session = session or (f"{datetime.now():%Y-%m-%d-%H%M%S}" if interactive else None)
 
     def search(**judgements: Any) -> Results:
         with terminal.progress_bar() as progress:
             return collection.search(
-                paths,
+                asked,
                 k,
                 profile=profile,
                 where=conditions,

@@ -10,6 +10,7 @@ import numpy as np
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.features.profile import Profile
+from domain_cbir.indexing.fetching import fetched
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.indexing.rig import Rig
 from domain_cbir.indexing.stacking import Stack, key_of, stack_family
@@ -92,7 +93,7 @@ def _contents(
             unknown.append(rig.tagged(source))
     reader = Reader(domain, store.settings.secret, tuple(profile.extractors.values()))
     if len(unknown) <= MOST_IN_THIS_PROCESS:
-        yield from ((source, reader.read(source)) for source in unknown)
+        yield from ((source, reader.read(source)) for source in fetched(unknown))
     else:
         from domain_cbir.indexing.pool import read_all
 
