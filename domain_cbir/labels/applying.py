@@ -55,7 +55,7 @@ def label_from_folders(
     }
     folders = defaultdict(set)
     for item, _, source in store.items.places():
-        if item in wanted:
+        if item in wanted and not source.is_remote:
             folders[item].add(composed(source.folder_name.encode(errors="replace").decode()).strip())
     assignments = {
         item: Assignment(min(names) or None)
