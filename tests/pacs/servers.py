@@ -1,0 +1,173 @@
+"""A real Orthanc, and a DICOMweb server that misbehaves on request. Both answer this machine only."""
+
+import io
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import requests
+from pydicom import Dataset
+
+ORTHANC = shutil.which("Orthanc", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [one.getsockname()[1] for one in sockets]
+
+
+def encoded(dataset):
+    stream = io.BytesIO()
+    dataset.save_as(stream, enforce_file_format=True)
+    return stream.getvalue()
+
+
+class Orthanc:
+    def __init__(self, folder, **settings):
+        http, dicom, self.move_port = free_ports(3)
+        self.url, self.dicom = f"http://127.0.0.1:{http}", f"dicom://ARCHIVE@127.0.0.1:{dicom}"
+        self.web, self._folder = f"{self.url}/dicom-web", folder
+        self.storage, self.rest = folder / "storage", requests.Session()
+        self.rest.trust_env = False
+        defaults = {
+            "StorageDirectory": str(self.storage),
+            "IndexDirectory": str(self.storage),
+            "SyncStorageArea": False,
+            "OverwriteInstances": True,
+            "Plugins": [str(PLUGIN)],
+            "HttpPort": http,
+            "HttpThreadsCount": 4,
+            "RemoteAccessAllowed": False,
+            "AuthenticationEnabled": False,
+            "DicomPort": dicom,
+            "DicomAet": "ARCHIVE",
+            "DicomCheckCalledAet": True,
+            "DicomCheckModalityHost": True,
+            "DicomAlwaysAllowEcho": False,
+            "DicomAlwaysAllowStore": False,
+            "DicomModalities": {"cbir": ["DOMAIN_CBIR", "127.0.0.1", self.move_port]},
+        }
+        (folder / "orthanc.json").write_text(json.dumps(defaults | settings))
+
+    def __enter__(self):
+        with (self._folder / "log").open("a") as log:
+            command, environment = [ORTHANC, self._folder / "orthanc.json"], os.environ | {"TCP_NODELAY": "1"}
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        deadline = time.monotonic() + 30
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                self.rest.get(f"{self.url}/system", timeout=5)
+                return self
+            except requests.RequestException:
+                time.sleep(0.03)
+        self.kill()
+        raise RuntimeError((self._folder / "log").read_text())
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    start = __enter__
+
+    def by(self, protocol):
+        """The arguments of `Collection.pacs`."""
+        address = self.web if protocol == "web" else self.dicom
+        return {"address": address, "move_port": self.move_port if protocol == "move" else None, "workers": 1}
+
+    def load(self, files):
+        for file in files:
+            data = encoded(file) if isinstance(file, Dataset) else file.read_bytes()
+            self.rest.post(f"{self.url}/instances", data)
+
+    def delete(self, uid):
+        (found,) = self.rest.post(f"{self.url}/tools/lookup", uid).json()
+        self.rest.delete(self.url + found["Path"]).raise_for_status()
+
+    def clear(self):
+        for patient in self.rest.get(f"{self.url}/patients").json():
+            self.rest.delete(f"{self.url}/patients/{patient}")
+
+
+_FIELDS = {
+    "studies": ("StudyInstanceUID", "StudyDate", "AccessionNumber", "PatientName", "PatientBirthDate"),
+    "series": ("SeriesInstanceUID", "StudyInstanceUID", "Modality"),
+    "instances": ("SOPInstanceUID", "SOPClassUID"),
+}
+
+
+class FakeWeb(ThreadingHTTPServer):
+    """`interfere(path, query)` may give a status, headers and a body in place of the right answer."""
+
+    def __init__(self, datasets, tls=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.address = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}/rs"
+        self.datasets, self.requests = list(datasets), []
+        self.cap, self.ignored, self.interfere = None, set(), lambda path, query: None
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        """A client that has given up is no news."""
+
+    @property
+    def retrievals(self):
+        return [path for path, _ in self.requests if "/instances/" in path]
+
+    def answer(self, path, query):
+        steps = path.split("/")[2:]
+        keys = {_FIELDS[level][0]: uid for level, uid in zip(steps[::2], steps[1::2], strict=False)}
+        keys |= {key: value for key, value in query.items() if key not in self.ignored}
+        offset, limit = int(keys.pop("offset", 0)), int(keys.pop("limit", 10**6))
+        found = [one for one in self.datasets if all(_matches(one, *key) for key in keys.items())]
+        if steps[-1] not in _FIELDS:
+            kind = {"Content-Type": 'multipart/related; type="application/dicom"; boundary="a b"'}
+            part = b"--a b\r\nContent-Type: application/dicom\r\n\r\n%b\r\n--a b--"
+            return (200, kind, part % encoded(found[0])) if found else (404, {}, b"")
+        fields = _FIELDS[steps[-1]]
+        unique = list({one.get(fields[0]): one for one in found}.values())
+        page = unique[offset : offset + min(limit, self.cap or limit)]
+        records = [Dataset({one[key].tag: one[key] for key in fields if key in one}) for one in page]
+        return (
+            (200, {}, json.dumps([one.to_json_dict() for one in records]).encode())
+            if page
+            else (204, {}, b"")
+        )
+
+
+def _matches(dataset, key, wanted):
+    value = str(dataset.get(key, ""))
+    return wanted[:8] <= value <= wanted[-8:] if key == "StudyDate" else value == wanted
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        self.server.requests.append((url.path, self.headers["Authorization"]))
+        asked = url.path, dict(parse_qsl(url.query))
+        status, headers, body = self.server.interfere(*asked) or self.server.answer(*asked)
+        self.send_response(status)
+        for header in ({"Content-Length": len(body)} | headers).items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        """Silent."""

@@ -1,0 +1,69 @@
+"""A strict classic archive: no C-GET, no lists of UIDs, names that nobody asked for, and stray instances."""
+
+import copy
+import logging
+import socket
+
+import pytest
+from pydicom import Dataset, uid
+from pynetdicom import AE, evt, sop_class
+
+from domain_cbir import CbirError
+from tests.pacs.servers import free_ports
+
+UNIQUE = {"STUDY": "StudyInstanceUID", "SERIES": "SeriesInstanceUID", "IMAGE": "SOPInstanceUID"}
+
+
+@pytest.fixture
+def strict(cases):
+    """Its address, the port that it moves to, and the keys that it was asked for."""
+    (port,), asked, stray = free_ports(1), set(), cases[2][0]
+
+    def find(event):
+        query = event.identifier
+        asked.update(query.dir())
+        if query.QueryRetrieveLevel != "STUDY" and not query.StudyInstanceUID:
+            yield 0xA900, None
+            return
+        for one in {one.get(UNIQUE[query.QueryRetrieveLevel]): one for one in cases[0]}.values():
+            keys = [key for key in (*query.dir(), "PatientName") if key in one]
+            yield 0xFF00, Dataset({one[key].tag: copy.copy(one[key]) for key in keys})
+
+    def move(event):
+        wanted = [one for one in cases[0] if one.SOPInstanceUID == event.identifier.SOPInstanceUID]
+        yield ("127.0.0.1", port) if event.move_destination == "DOMAIN_CBIR" else (None, None)
+        yield 1 + len(wanted)
+        yield from ((0xFF00, one) for one in (stray, *wanted))
+
+    entity = AE("STRICT")
+    entity.add_supported_context(sop_class.StudyRootQueryRetrieveInformationModelFind)
+    entity.add_supported_context(sop_class.StudyRootQueryRetrieveInformationModelMove)
+    entity.add_requested_context(uid.CTImageStorage, uid.ImplicitVRLittleEndian)
+    handlers = [(evt.EVT_C_FIND, find), (evt.EVT_C_MOVE, move)]
+    server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    yield f"dicom://STRICT@127.0.0.1:{server.server_address[1]}", port, asked
+    entity.shutdown()
+
+
+def test_only_what_was_asked_for_is_taken_and_no_name_is_asked_for_or_logged(strict, scans, caplog):
+    address, port, asked = strict
+    with caplog.at_level(logging.DEBUG):
+        report = scans.pacs(address, move_port=port, workers=1)
+    assert (report.decoded, report.skipped, [item.frames for item in scans.items()]) == (3, [], [3])
+    assert caplog.text.count("0x0124") == 4  # the stray's refusals: with the list, then with each instance
+    assert [key for key in asked if "Patient" in key] == []
+    assert "Zzyzx" not in "".join(
+        one.getMessage() for one in caplog.records if one.threadName == "MainThread"
+    )
+
+
+def test_each_refusal_names_the_way_out(strict, scans, cases):
+    address, port, _ = strict
+    with pytest.raises(CbirError, match="--study beside --series"):
+        scans.pacs(address, series=cases[0][0].SeriesInstanceUID)
+    with pytest.raises(CbirError, match=r"does not offer C-GET\. Use C-MOVE: give --move-port"):
+        scans.pacs(address)
+    with pytest.raises(CbirError, match="must know the AE title OTHER"):
+        scans.pacs(address, move_port=port, ae_title="OTHER")
+    with socket.create_server(("127.0.0.1", port)), pytest.raises(CbirError, match="Free the port"):
+        scans.pacs(address, move_port=port, timeout=0.5)
