@@ -160,6 +160,7 @@ class Dimse(Archive):
             raise Unavailable(self.address, f"does not offer {service}", _WITHOUT[service])
         if not association.is_established:
             raise Interrupted("cannot be reached, or does not speak DICOM on that port")
+        _keep_responses_from_reactor(association)
         return association
 
     def _associate(self, service: str) -> Association:
@@ -180,6 +181,15 @@ class Dimse(Archive):
             )
         except OSError:
             raise Interrupted("cannot be reached, as its host name is not known") from None
+
+
+def _keep_responses_from_reactor(association: Association) -> None:
+    """pynetdicom's reactor thread can miss its pause between two requests, and then discards a response.
+
+    It alone polls without blocking, and it has no request of the PACS to serve here.
+    """
+    take = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: take(True) if block else (None, None)  # type: ignore[method-assign]
 
 
 def _identifier(level: Level, keys: Mapping[str, str]) -> Dataset:

@@ -3,12 +3,16 @@
 import copy
 import logging
 import socket
+import time
 
 import pytest
 from pydicom import Dataset, uid
 from pynetdicom import AE, evt, sop_class
 
 from domain_cbir import CbirError
+from domain_cbir.pacs import access
+from domain_cbir.pacs.archive import Answer
+from domain_cbir.pacs.connecting import connect
 from tests.pacs.servers import free_ports
 
 UNIQUE = {"STUDY": "StudyInstanceUID", "SERIES": "SeriesInstanceUID", "IMAGE": "SOPInstanceUID"}
@@ -67,3 +71,11 @@ def test_each_refusal_names_the_way_out(strict, scans, cases):
         scans.pacs(address, move_port=port, ae_title="OTHER")
     with socket.create_server(("127.0.0.1", port)), pytest.raises(CbirError, match="Free the port"):
         scans.pacs(address, move_port=port, timeout=0.5)
+
+
+def test_no_match_is_lost_when_pynetdicoms_reactor_misses_its_pause(strict, cases, monkeypatch):
+    add = Answer.add
+    monkeypatch.setattr(Answer, "add", lambda *arguments: (time.sleep(0.05), add(*arguments)))
+    with connect(access.name(strict[0], access.Access(timeout=2)), in_a_hurry=True) as archive:
+        archive._open("C-FIND")._reactor_checkpoint.wait = lambda: time.sleep(0.002)
+        assert len(archive.find("IMAGE", {"StudyInstanceUID": cases[0][0].StudyInstanceUID})) == 3
