@@ -3,13 +3,14 @@
 import io
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
 import threading
 import time
-from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -21,9 +22,17 @@ PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [one.getsockname()[1] for one in sockets]
+    """Below those that the system hands out, so that no connection takes one while its server is down."""
+    candidates = random.SystemRandom().sample(range(15_000, 32_000), 100)
+    return list(islice(filter(_is_free, candidates), count))
+
+
+def _is_free(port):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
 
 
 def encoded(dataset):
