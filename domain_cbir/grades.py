@@ -14,9 +14,11 @@ class Measured:
 
     `foreign_blocks` are rows and columns of a 22 x 22 grid, whose `foreign_scores` only an unstored
     sample has. `sharpness` is 1 at the references' median. `grade` is that of this photo alone.
+    `taken` is its EXIF time, or else when it was first graded.
     """
 
     path: str
+    taken: str
     calibration: int | None
     grade: str | None
     rd: float
@@ -74,7 +76,7 @@ class Sample:
 
     `confidence` is how often held-out references with such a vote were graded right. `basis` says what
     the measurements rest on: `camera`, `white`, `tiles` or `hvi`. On the first two they are `estimated`.
-    `instrument` is what the lot's own sheet says of the bale.
+    `instrument` is what the lot's own sheet says of the bale. `replaces` has the ids of earlier samples.
     """
 
     id: int | None
@@ -100,6 +102,7 @@ class Sample:
     references: list[Reference]
     decisions: list[Decision]
     origins: list[Origin] = field(repr=False, compare=False, metadata={"json": False})
+    replaces: list[int] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -153,12 +156,16 @@ class LotSummary:
 
 @dataclass(frozen=True)
 class HviFit:
-    """Root-mean-square errors against the instrument: as measured, and by a fit without the bale."""
+    """Root-mean-square errors against the instrument: as measured, and by a fit without the bale.
+
+    `left_out` are the bales, or else photos, whose readings are too far from the others' line to be right.
+    """
 
     bales: int
     raw_error: float
     held_out_error: float
     applied: bool
+    left_out: list[str]
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class TileReading:
-    """A tile's known Rd and +b, and how far off the rig reads them."""
+    """A tile's known Rd and +b, and how far off the rig reads them.
+
+    `residual` is what the whole fit left of both errors, and so where drift is counted from.
+    """
 
     name: str
     rd: float
     plus_b: float
     rd_error: float
     plus_b_error: float
+    residual: tuple[float, float] = (0.0, 0.0)
 
 
 @dataclass(frozen=True)

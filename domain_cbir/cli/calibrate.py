@@ -22,14 +22,14 @@ def calibrate(
     tiles: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A sheet of colour tiles: path, Rd and +b.")
     ] = None,
-    white_rd: Annotated[float, typer.Option(help="The white's own Rd.")] = 100.0,
-    white_plus_b: Annotated[float, typer.Option(help="The white's own +b.")] = 0.0,
+    white_rd: Annotated[float | None, typer.Option(help="The white's own Rd; at first 100.")] = None,
+    white_plus_b: Annotated[float | None, typer.Option(help="The white's own +b; at first 0.")] = None,
     mm_per_pixel: Annotated[float | None, typer.Option(help="In the white's photo.")] = None,
     date: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, when the photo was taken.")
     ] = None,
     adopt: Annotated[
-        bool, typer.Option("--adopt", help="Measure the photos that were indexed uncalibrated again.")
+        bool, typer.Option("--adopt", help="Measure indexed photos that are on another scale again.")
     ] = False,
     check: Annotated[bool, typer.Option("--check", help="Only check the rig for drift.")] = False,
     tolerance: Annotated[float, typer.Option(help="Of a check, in Rd and +b.")] = 0.4,
@@ -145,6 +145,7 @@ def _show_history(rig: RigHistory) -> None:
             f"Against the HVI of {counted(fit.bales, 'bale')}, {name} is off by {fit.raw_error:.2f} as "
             f"measured, and by {fit.held_out_error:.2f} when fitted to the other bales."
             + ("" if fit.applied else " So it is left as measured.")
+            + (f" Left out as slips: {', '.join(fit.left_out)}." if fit.left_out else "")
         )
 
 

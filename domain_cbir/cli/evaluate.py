@@ -49,6 +49,8 @@ def evaluate(
         _show(scores)
         for kind, agreement in scores.agreement.items():
             _show_agreement(kind, agreement)
+        if collection.domain.is_graded and not scores.agreement:
+            say("Grades are scored too once the references are measured, which the first `grade` does.")
 
 
 def _show(evaluation: Evaluation) -> None:

@@ -16,6 +16,7 @@ from domain_cbir.grades import LotSummary, Sample
 if TYPE_CHECKING:
     from domain_cbir.collection import Collection
 
+_MEASURED = "Rd", "+b", "trash %", "count"
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, one row a bale.")]
 Xlsx = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a workbook.")]
 
@@ -70,6 +71,11 @@ def grade(
         )
     terminal.note_skipped(graded.skipped, every=verbose)
     note_unmatched(graded.unmatched, verbose)
+    for one in graded:
+        if store and not each_photo and one.id is None:
+            note(f"Not stored, as it is only part of a stored sample: {one.name}", style="yellow")
+        elif one.replaces:
+            note(f"Sample {one.id} ({one.name}) replaces sample {', '.join(map(str, one.replaces))}.")
     _put_out(collection, graded, csv, xlsx, html, json)
 
 
@@ -77,6 +83,7 @@ def samples(
     db: Db,
     lot: Annotated[str | None, typer.Option(metavar="NAME", help="Only this lot.")] = None,
     to_review: Annotated[bool, typer.Option("--to-review", help="Only those that await a classer.")] = False,
+    remove: Annotated[int | None, typer.Option(metavar="ID", help="First delete this one, for good.")] = None,
     csv: Csv = False,
     xlsx: Xlsx = None,
     html: Html = None,
@@ -88,6 +95,9 @@ def samples(
     """
     _require_one_form(csv, json)
     collection = open_collection(db)
+    if remove is not None:
+        collection.remove_sample(remove)
+        note(f"Removed sample {remove}.")
     _put_out(collection, collection.samples(lot=lot, to_review=to_review), csv, xlsx, html, json)
 
 
@@ -95,9 +105,9 @@ def decide(
     db: Db,
     sample: Annotated[int, typer.Argument(help="Its id, as `grade` and `samples` show it.")],
     by: Annotated[str, typer.Option(metavar="NAME", help="The classer.")],
-    grade: Annotated[str | None, typer.Option(metavar="CODE", help="By default, the suggested one.")] = None,
+    grade: Annotated[str | None, typer.Option(metavar="CODE", help="By default, the one that holds.")] = None,
     leaf_grade: Annotated[
-        str | None, typer.Option(metavar="CODE", help="By default, the suggested one.")
+        str | None, typer.Option(metavar="CODE", help="By default, the one that holds.")
     ] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="Why.")] = "",
     json: Json = False,
@@ -110,23 +120,12 @@ def decide(
     if json:
         terminal.print_json(decided)
     else:
-        say(f"Sample {decided.id} ({decided.name}) is {decided.final_grade}; {decided.grade} was suggested.")
+        verdict = ", leaf ".join(filter(None, (decided.final_grade, decided.final_leaf_grade)))
+        say(f"Sample {decided.id} ({decided.name}) is {verdict}; {decided.grade} was suggested.")
 
 
 def show_samples(collection: "Collection", graded: Sequence[Sample]) -> None:
-    headers = (
-        "id",
-        "lot",
-        "bale or photo",
-        "grade",
-        "confidence",
-        "leaf",
-        "Rd",
-        "+b",
-        "trash %",
-        "count",
-        "review",
-    )
+    headers = [*("id", "lot", "bale or photo", "grade", "confidence", "leaf"), *_MEASURED, "review"]
     if graded:
         terminal.print_table(headers, map(_row, graded), right=("id", *headers[4:10]))
     if any(sample.estimated for sample in graded):

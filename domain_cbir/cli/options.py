@@ -31,7 +31,7 @@ Conditions = Annotated[
     ),
 ]
 CalibrationId = Annotated[
-    int | None, typer.Option(metavar="ID", help="For new photos; by default, the one of each photo's date.")
+    int | None, typer.Option(metavar="ID", help="By default, the one of each photo's date.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from domain_cbir.collection.base import Base, File, absolute
 from domain_cbir.errors import CbirError, require_between, require_whole
 from domain_cbir.grades import Lot, LotSummary, RigHistory, Sample, Samples
+from domain_cbir.labels.names import first_few
 from domain_cbir.labels.schemes import Scheme, scheme_named, scheme_of, set_scheme
 from domain_cbir.results import Progress, no_progress
 from domain_cbir.rigs import Calibration, DriftCheck
@@ -21,8 +22,8 @@ class Lab(Base):
         white: File,
         *,
         tiles: File | None = None,
-        white_rd: float = 100.0,
-        white_plus_b: float = 0.0,
+        white_rd: float | None = None,
+        white_plus_b: float | None = None,
         mm_per_pixel: float | None = None,
         date: str | None = None,
         adopt: bool = False,
@@ -30,7 +31,8 @@ class Lab(Base):
     ) -> Calibration:
         """Calibrate the rig from a photo of a white reference, and a sheet of `tiles`: path, Rd and +b.
 
-        Photos that have a calibration keep it. `adopt` gives this one to those indexed without any.
+        What is not given is as in the last calibration. Indexed photos keep theirs, unless they have none
+        or it is on another scale: then they must be measured again, with `adopt`.
         """
         from domain_cbir.grading.adopting import add_calibration
         from domain_cbir.grading.calibrating import calibration_from
@@ -38,14 +40,19 @@ class Lab(Base):
         from domain_cbir.grading.tiles import read_tiles
 
         self._require_lab()
-        colour = (
-            require_between("The white's Rd", white_rd, 10, 100),
-            require_between("The white's +b", white_plus_b, -5, 15),
-        )
-        if mm_per_pixel is not None:
-            require_between("mm per pixel", mm_per_pixel, 0.001, 10)
-        listed = read_tiles(absolute(tiles)) if tiles else []
-        calibration = calibration_from(read_white(absolute(white)), colour, listed, mm_per_pixel, date)
+        for name, value, least, most in (
+            ("The white's Rd", white_rd, 10, 100),
+            ("The white's +b", white_plus_b, -5, 15),
+            ("mm per pixel", mm_per_pixel, 0.001, 10),
+        ):
+            if value is not None:
+                require_between(name, value, least, most)
+        photo, listed = read_white(absolute(white)), read_tiles(absolute(tiles)) if tiles else []
+        last = None
+        if not database.is_vacant(self.path):
+            with self._lab() as store:
+                last = store.calibrations.newest()
+        calibration = calibration_from(photo, (white_rd, white_plus_b), listed, mm_per_pixel, date, last)
         with self._lab(create=True) as store:
             return add_calibration(store, self.domain, calibration, adopt, progress)
 
@@ -66,13 +73,13 @@ class Lab(Base):
         if not (white or tiles):
             raise CbirError("A drift check needs something to read. Give it --white, --tiles or both.")
         with self._lab() as store:
-            if not (dates := store.calibrations.dates()):
+            if not (newest := store.calibrations.newest()):
                 raise CbirError(f"{self.path} has no calibration to check. Make one first, without --check.")
             targets = (
                 read_white(absolute(white)) if white else None,
                 read_tiles(absolute(tiles)) if tiles else [],
             )
-            check = drift_from(store.calibrations.get(dates[-1][1]), *targets, tolerance, date)
+            check = drift_from(newest, *targets, tolerance, date)
             with store.writing():
                 store.calibrations.add_check(check)
             return check
@@ -82,12 +89,10 @@ class Lab(Base):
         from domain_cbir.grading.references import References, are_measured
 
         with self._lab() as store, store.reading():
-            lines, rigs = (
-                References(store, self.domain).lines if are_measured(store) else {},
-                store.calibrations,
-            )
+            lines = References(store, self.domain).lines if are_measured(store) else {}
+            rigs = store.calibrations
             return RigHistory(
-                [rigs.get(number) for _, number in rigs.dates()],
+                rigs.all(),
                 rigs.checks(),
                 {number: count for number, count in rigs.photo_counts().items() if number},
                 {name: line.fit for name, line in lines.items()},
@@ -132,9 +137,19 @@ class Lab(Base):
         require_whole("k", k, 1, 100)
         require_between("The least confidence", min_confidence, 0, 1)
         order = Order(
-            resolve_roots(paths), k, _name(lot), _name(bale), absolute(sheet) if sheet else None,
-            label_column, bale_from_folder, each_photo, min_confidence, calibration, store, keep_photos,
-        )  # fmt: skip
+            roots=resolve_roots(paths),
+            k=k,
+            lot=_name(lot),
+            bale=_name(bale),
+            sheet=absolute(sheet) if sheet else None,
+            label_column=label_column,
+            bale_from_folder=bale_from_folder,
+            each_photo=each_photo,
+            min_confidence=min_confidence,
+            calibration=calibration,
+            store=store,
+            keep_photos=keep_photos,
+        )
         with self._lab() as opened:
             return grade_all(opened, self.domain, order, progress)
 
@@ -152,8 +167,17 @@ class Lab(Base):
         require_whole("limit", limit or 1, 1, 2**62)
         with self._lab() as store, store.reading():
             if ids is None:
-                ids = store.samples.ids(lot and lot.strip(), to_review, limit, offset)
+                name = None if lot is None else str(lot).strip()
+                if name and not store.samples.ids(name, False, 1):
+                    known = first_few([one.name for one in store.samples.lots() if one.name]) or "none"
+                    raise CbirError(f"There is no lot {name!r}. The lots are: {known}.")
+                ids = store.samples.ids(name, to_review, limit, offset)
             return list(map(store.samples.get, ids))
+
+    def remove_sample(self, sample: int) -> None:
+        """Delete a graded sample with its decisions."""
+        with self._lab() as store, store.writing():
+            store.samples.remove(sample)
 
     def lots(self) -> list[Lot]:
         with self._lab() as store, store.reading():
@@ -168,7 +192,7 @@ class Lab(Base):
     def decide(
         self, sample: int, grade: str | None = None, *, by: str, leaf_grade: str | None = None, note: str = ""
     ) -> Sample:
-        """Record a classer's grade beside a sample's suggestion. With no `grade`, they accept it."""
+        """Record a classer's grade beside a sample's suggestion. With no `grade`, they confirm what holds."""
         from domain_cbir.grading.deciding import decide
 
         require_whole("A sample's id", sample, 1)
@@ -202,4 +226,4 @@ class Lab(Base):
 
 
 def _name(text: str | None) -> str | None:
-    return (text or "").strip() or None
+    return None if text is None else str(text).strip() or None

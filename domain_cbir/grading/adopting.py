@@ -1,9 +1,11 @@
-"""Stores a calibration, so that a collection's photos are either all calibrated or none is."""
+"""Stores a calibration, so that all of a collection's photos stay on one scale of colour."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError
+from domain_cbir.grading.calibrating import is_on_another_scale, rescaled
 from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.indexing.pool import read_all
 from domain_cbir.indexing.reading import Reader
@@ -16,36 +18,52 @@ from domain_cbir.store.profiles import DEFAULT
 def add_calibration(
     store: Store, domain: Domain, calibration: Calibration, adopt: bool, progress: Progress
 ) -> Calibration:
-    """With `adopt`, photos that were indexed without any are measured again with it: all, or none."""
+    """With `adopt`, photos on another scale are measured again on this one: all of them, or none."""
+    rigs = store.calibrations
     with one_run_at_a_time(store, progress), store.writing():
-        uncalibrated = store.calibrations.photo_counts().get(None)
-        if uncalibrated and not adopt:
-            raise CbirError(
-                f"{store.path} holds {uncalibrated:,} uncalibrated photos, which cannot be compared with "
-                "calibrated ones. If the rig was then as it is in this white reference, add --adopt to "
-                "measure them again. If not, adopt a white reference of that time first, or begin a new "
-                "collection."
-            )
-        stored = store.calibrations.add(calibration)
-        if uncalibrated:
-            _measure_again(store, domain, stored, progress)
+        newest, counts = rigs.newest(), rigs.photo_counts()
+        outdated = rigs.all() if newest and is_on_another_scale(newest, calibration) else []
+        if (None in counts or (outdated and counts)) and not adopt:
+            raise _needs_adopting(store, sum(counts.values()), bool(outdated))
+        # Each keeps its own day's flat field. Of two with one date, the later is in force.
+        successors = {old.id: rigs.add(rescaled(old, calibration)) for old in outdated}
+        stored = rigs.add(calibration)
+        if None in counts or (outdated and counts):
+            _measure_again(store, domain, {None: stored} | successors, progress)
     store.drop_stale_cache()
     return stored
 
 
-def _measure_again(store: Store, domain: Domain, calibration: Calibration, progress: Progress) -> None:
+def _needs_adopting(store: Store, photos: int, calibrated: bool) -> CbirError:
+    if calibrated:
+        return CbirError(
+            f"{store.path} holds {photos:,} photos whose colours are relative to a white, and this "
+            "calibration has a scale of its own. If it is the same white, add --adopt to measure them again."
+        )
+    return CbirError(
+        f"{store.path} holds {photos:,} uncalibrated photos, which cannot be compared with calibrated ones. "
+        "If the rig was then as it is in this white reference, add --adopt to measure them again. If not, "
+        "adopt a white reference of that time first, or begin a new collection."
+    )
+
+
+def _measure_again(
+    store: Store, domain: Domain, successors: Mapping[int | None, Calibration], progress: Progress
+) -> None:
+    sources = {}
     # Of a photo's copies, one that is there comes last, and so is the one read.
-    files = sorted((one for one in store.files if not one.problem), key=lambda one: one.source.exists())
-    sources = {one.digest: replace(one.source, calibration=calibration) for one in files}
+    for file in sorted((one for one in store.files if not one.problem), key=lambda one: one.source.exists()):
+        before = file.source.calibration
+        sources[file.digest] = replace(file.source, calibration=successors[before.id if before else None])
     reader = Reader(domain, store.settings.secret, tuple(store.profiles.default().extractors.values()))
     outcomes = zip(sources, read_all(reader, sources.values()), strict=True)
     for done, (digest, (source, content)) in enumerate(outcomes, start=1):
-        if isinstance(content, str) or content.problem or content.digest != digest:
+        if isinstance(content, str) or not content.calibration or content.digest != digest:
             raise CbirError(
                 f"Nothing was calibrated, because {source.path} is missing or has changed. Connect its "
                 "drive, or index its folder with --prune; then run this again."
             )
-        store.calibrations.assign(digest, calibration.id)
+        store.calibrations.assign(digest, content.calibration.id)
         store.vectors.add(content)
         progress("Measuring again", done, len(sources))
     store.profiles.activate(DEFAULT)  # whatever was tuned, was tuned on other colours

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from domain_cbir.grading.targets import Target, middle_of
 from domain_cbir.grading.tiles import Tile
 from domain_cbir.rigs import Calibration, Correction, DriftCheck, TileReading
 
+_UNSTATED = 100.0, 0.0  # which makes Rd relative to the white
 _LEAST_TO_HOLD_OUT = 4
 _WORST_RD, _WORST_PLUS_B = 2.5, 1.5  # a tile further off than this, after the fit, is a mistake
 _MOST_UNEVEN_PERCENT = 2.0
@@ -21,34 +22,62 @@ _POWER_PULL, _YELLOW_PULL = 1e-4, 1e-5
 
 def calibration_from(
     white: Target,
-    white_colour: tuple[float, float],
+    stated: tuple[float | None, float | None],
     tiles: Sequence[Tile],
     mm_per_pixel: float | None,
     date: str | None,
+    last: Calibration | None,
 ) -> Calibration:
-    """`white_colour` is the white's own Rd and +b. The result has no id yet."""
-    gain = (light.light_of(*white_colour) / white.cells).astype("<f4")
-    flat = Calibration(
-        0,
-        _date(date, [white]),
-        white.size,
-        mm_per_pixel,
-        *white_colour,
-        (),
-        False,
-        Correction(gain.tobytes()),
-    )
-    if not tiles:
+    """`stated` is the white's own Rd and +b. What is not given is as it was `last`. The result has no id."""
+    before = (last.white_rd, last.white_plus_b) if last else _UNSTATED
+    rd, plus_b = (old if new is None else new for old, new in zip(before, stated, strict=True))
+    if last and last.size == white.size:
+        mm_per_pixel = mm_per_pixel or last.mm_per_pixel
+    correction = Correction((light.light_of(rd, plus_b) / white.cells).astype("<f4").tobytes())
+    flat = Calibration(0, _date(date, [white]), white.size, mm_per_pixel, rd, plus_b, (), False, correction)
+    if tiles:
+        return _with_tiles(flat, tiles)
+    if not (last and last.tiles):
         return flat
+    if (rd, plus_b) != before:
+        raise CbirError(
+            f"The tiles of calibration {last.id} were fitted beside a white of Rd {before[0]:g} and +b "
+            f"{before[1]:g}. For another white, give --tiles too."
+        )
+    return rescaled(flat, last)
+
+
+def is_on_another_scale(old: Calibration, new: Calibration) -> bool:
+    """Tiles give a true scale, and so does a white of stated colour, though not quite the same one."""
+    white, new_white = (old.white_rd, old.white_plus_b), (new.white_rd, new.white_plus_b)
+    return not old.tiles and bool(new.tiles or white == _UNSTATED != new_white)
+
+
+def rescaled(flat: Calibration, model: Calibration) -> Calibration:
+    """The first one's flat field, with the second one's white and tiles."""
+    ratio = light.light_of(model.white_rd, model.white_plus_b) / light.light_of(
+        flat.white_rd, flat.white_plus_b
+    )
+    gain = (light.gain_of(flat.correction) * ratio).astype("<f4").tobytes()
+    return replace(
+        model,
+        date=flat.date,
+        size=flat.size,
+        mm_per_pixel=flat.mm_per_pixel,
+        correction=replace(model.correction, gain=gain),
+    )
+
+
+def _with_tiles(flat: Calibration, tiles: Sequence[Tile]) -> Calibration:
     _require_same_view(flat, [tile.photo for tile in tiles])
     correction = _fitted(flat.correction, tiles)
-    readings = [_reading(correction, tile) for tile in tiles]
-    _require_fit(correction, readings)
-    if held_out := len(tiles) >= _LEAST_TO_HOLD_OUT:
-        readings = [
-            _reading(_fitted(flat.correction, [other for other in tiles if other is not tile]), tile)
-            for tile in tiles
-        ]
+    fitted = [_reading(correction, tile) for tile in tiles]
+    _require_fit(correction, fitted)
+    held_out, readings = len(tiles) >= _LEAST_TO_HOLD_OUT, []
+    for tile, reading in zip(tiles, fitted, strict=True):
+        others = [other for other in tiles if other is not tile]
+        shown = _reading(_fitted(flat.correction, others), tile) if held_out else reading
+        readings.append(replace(shown, residual=(reading.rd_error, reading.plus_b_error)))
     return replace(flat, tiles=tuple(readings), held_out=held_out, correction=correction)
 
 
@@ -58,7 +87,9 @@ def drift_from(
     photos = [*filter(None, [white]), *(tile.photo for tile in tiles)]
     _require_same_view(calibration, photos)
     correction = calibration.correction
-    readings, unevenness = [_reading(correction, tile) for tile in tiles], None
+    residuals = {(one.rd, one.plus_b): one.residual for one in calibration.tiles}
+    readings = [_reading(correction, tile, residuals.get((tile.rd, tile.plus_b), (0, 0))) for tile in tiles]
+    unevenness = None
     if white:
         # Against how it read on the day, since the tiles' fit may have moved it from its stated colour.
         colour = calibration.white_rd, calibration.white_plus_b
@@ -115,9 +146,11 @@ def _true(correction: Correction, flat: np.ndarray) -> np.ndarray:
     return flat**correction.power @ np.reshape(correction.matrix, (3, 3)).T
 
 
-def _reading(correction: Correction, tile: Tile) -> TileReading:
+def _reading(correction: Correction, tile: Tile, residual: tuple[float, float] = (0, 0)) -> TileReading:
     rd, plus_b = light.rd_and_plus_b(_true(correction, _flat_light(correction, tile))).tolist()
-    return TileReading(tile.name, tile.rd, tile.plus_b, rd - tile.rd, plus_b - tile.plus_b)
+    return TileReading(
+        tile.name, tile.rd, tile.plus_b, rd - tile.rd - residual[0], plus_b - tile.plus_b - residual[1]
+    )
 
 
 def _require_fit(correction: Correction, readings: list[TileReading]) -> None:
@@ -147,7 +180,9 @@ def _require_same_view(calibration: Calibration, photos: Sequence[Target]) -> No
 
 def _date(given: str | None, photos: Sequence[Target]) -> str:
     try:
-        date = datetime.fromisoformat(given or photos[0].taken or datetime.now().isoformat())
+        date = datetime.fromisoformat(str(given or photos[0].taken or datetime.now())).replace(tzinfo=None)
     except ValueError as error:
         raise CbirError(f"{given!r} is not a date. Write it as 2026-03-31, or 2026-03-31T08:00.") from error
-    return date.replace(tzinfo=None).isoformat(timespec="seconds")
+    if given and date > datetime.now() + timedelta(days=1):
+        raise CbirError(f"The date {given} lies in the future. Give the day on which the photos were taken.")
+    return date.isoformat(timespec="seconds")

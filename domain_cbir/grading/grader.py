@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from domain_cbir.grading.instrument import READINGS
 from domain_cbir.grading.panel import Verdict
 from domain_cbir.grading.references import VOTED_ON, References, readings_in
 from domain_cbir.labels.hvi import leaf_of, lot_of, readings_of
-from domain_cbir.rigs import DriftCheck
+from domain_cbir.rigs import Calibration, DriftCheck
 from domain_cbir.store.records import Assignment
 
 _UNTRIED = 0.5  # the most confidence that references give which could not be tried on each other
@@ -21,11 +21,12 @@ _LEAST_SHARE_SHOWN = 0.005
 
 @dataclass(frozen=True, eq=False)
 class Bale:
-    """`row` is what the lot's sheet says of it."""
+    """`row` is what the lot's sheet says of it. `lost` names its photos that cannot be used."""
 
     name: str | None
     photos: list[Photo]
     row: Assignment
+    lost: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Grader:
             photo.measured(known.log_sharpness, colour.by_photo[at] if colour else None)
             for at, photo in enumerate(bale.photos)
         ]
-        reasons = list(dict.fromkeys([*self._doubts(colour), *self._faults(bale.photos, photos)]))
+        reasons = list(dict.fromkeys([*self._doubts(colour, bale.row.label), *self._faults(bale, photos)]))
         rd, plus_b, area, count = (
             known.lines[name](value) if name in known.lines else value
             for name, value in zip(READINGS, readings_in(values).mean(axis=0).tolist(), strict=True)
@@ -83,7 +84,7 @@ class Grader:
             origins=origins,
         )
 
-    def _doubts(self, verdict: Verdict | None) -> Iterator[str]:
+    def _doubts(self, verdict: Verdict | None, stated: str | None) -> Iterator[str]:
         if not verdict:
             yield "no references: no other bale has a grade"
             return
@@ -100,22 +101,36 @@ class Grader:
         first, *others = verdict.by_photo
         if any(other != first and not self.references.scheme.adjacent(first, other) for other in others):
             yield f"mixed: its photos look like {' and '.join(dict.fromkeys(verdict.by_photo))}"
+        scheme = self.references.scheme
+        if (
+            stated
+            and scheme.grade_of(stated) != verdict.grade
+            and scheme.adjacent(stated, verdict.grade) is False
+        ):
+            yield f"disputed: the sheet says {stated}"
 
-    def _faults(self, photos: list[Photo], measured: list[Measured]) -> Iterator[str]:
-        for photo, values in zip(photos, measured, strict=True):
-            which = f" ({values.name})" if photos[1:] else ""
+    def _faults(self, bale: Bale, measured: list[Measured]) -> Iterator[str]:
+        yield from (f"incomplete: {name} cannot be used" for name in bale.lost)
+        for photo, values in zip(bale.photos, measured, strict=True):
+            which = f" ({values.name})" if measured[1:] else ""
             yield from (fault + which for fault in photo.faults(values))
-            checks = [
-                check
-                for check in self.checks
-                if check.calibration == values.calibration and check.date[:10] <= (photo.taken or check.date)
-            ]
-            if checks and not checks[-1].passed:
-                yield f"drift: the rig failed its check of {checks[-1].date[:10]}"
+            if rig := photo.origin.calibration:
+                yield from self._drift(rig, photo.taken)
+
+    def _drift(self, rig: Calibration, taken: str) -> Iterator[str]:
+        """The checks that count are the last before the photo, and the next on its day."""
+        checks = [check for check in self.checks if check.calibration == rig.id]
+        before = [check for check in checks if check.date <= taken][-1:]
+        after = [check for check in checks if check.date > taken and check.date[:10] == taken[:10]][:1]
+        last = max([rig.date, *(check.date for check in before + after)])[:10]
+        if failed := [check for check in before + after if not check.passed]:
+            yield f"drift: the rig failed its check of {failed[0].date[:10]}"
+        elif (date.fromisoformat(taken[:10]) - date.fromisoformat(last)).days > 1:
+            yield f"unchecked: the rig was last calibrated or checked on {last}"
 
     def _basis(self, bale: Bale) -> str:
         rigs, lines = [photo.origin.calibration for photo in bale.photos], self.references.lines
-        if "rd" in lines and "plus_b" in lines:
+        if all(name in lines and lines[name].is_close for name in ("rd", "plus_b")):
             return "hvi"
         return "tiles" if all(rig and rig.tiles for rig in rigs) else "white" if all(rigs) else "camera"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 
@@ -30,21 +31,28 @@ _MOST_CLIPPED_PERCENT = 2.0
 _MOST_BARE = 0.05
 
 
-class _Inspection:
-    """An extractor of what only a sample needs. Its values are unpacked by `Photo`."""
+# What only a sample needs. An extractor gives one array, so they travel as one record.
+_INSPECTED = np.dtype(
+    [
+        *((name, float) for name in ("aspect", "contrast", "clipped_percent", "bare_share")),
+        *(("lab", float, 3), ("spreads", float, len(_SPREADS)), ("foreign_scores", float, (ACROSS, ACROSS))),
+    ]
+)
 
+
+class _Inspection:
     key = "inspection"
 
     def extract(self, picture: Picture) -> np.ndarray:
         lint, rgb = picture.lint, picture.rgb
         clipped = max(clipped_percent(one) for one in (rgb, picture.as_taken) if one is not None)
-        checks = [picture.aspect, lint.contrasts[1], clipped, bare_share(rgb)]
-        return np.concatenate([checks, colours_of(lint.mean)[2:], lint.spreads, foreign_scores(rgb).ravel()])
+        checks = picture.aspect, lint.contrasts[1], clipped, bare_share(rgb)
+        return np.array((*checks, colours_of(lint.mean)[2:], lint.spreads, foreign_scores(rgb)), _INSPECTED)
 
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """`values` are the features that references have too. `taken` is empty if the file does not say."""
+    """`values` are the features that references have too. `inspection` is one `_INSPECTED`."""
 
     origin: Origin
     taken: str
@@ -52,14 +60,15 @@ class Photo:
     inspection: np.ndarray
 
     def measured(self, usual_log_sharpness: float, grade: str | None) -> Measured:
-        (aspect, _, clipped, _), lab, spreads, foreign = np.split(self.inspection, [4, 7, 12])
+        seen = self.inspection
         rd, plus_b, area, count = readings_in(self.values[None])[0].tolist()
         rig, per_area = self.origin.calibration, None
-        if rig and rig.mm_per_pixel and rig.fits(aspect):
+        if rig and rig.mm_per_pixel and rig.fits(float(seen["aspect"])):
             per_area = round(round(count) * 1e4 / (rig.size[0] * rig.size[1] * rig.mm_per_pixel**2), 1)
-        l_star, a_star, b_star = lab.round(2).tolist()
+        l_star, a_star, b_star = seen["lab"].round(2).tolist()
         return Measured(
             path=self.origin.path,
+            taken=self.taken,
             calibration=rig.id if rig else None,
             grade=grade,
             rd=round(rd, 2),
@@ -67,18 +76,20 @@ class Photo:
             l_star=l_star,
             a_star=a_star,
             b_star=b_star,
-            spreads=dict(zip(_SPREADS, spreads.round(2).tolist(), strict=True)),
+            spreads=dict(zip(_SPREADS, seen["spreads"].round(2).tolist(), strict=True)),
             trash_area_percent=round(area, 3),
             trash_count=round(count),
             trash_per_100_cm2=per_area,
-            foreign_blocks=np.argwhere(foreign.reshape(ACROSS, -1) > FOREIGN).tolist(),
-            foreign_scores=foreign.reshape(ACROSS, -1).tolist(),
+            foreign_blocks=np.argwhere(seen["foreign_scores"] > FOREIGN).tolist(),
+            foreign_scores=seen["foreign_scores"].tolist(),
             sharpness=round(float(np.exp(self.values[SHARPNESS] - usual_log_sharpness)), 2),
-            clipped_percent=round(float(clipped), 2),
+            clipped_percent=round(float(seen["clipped_percent"]), 2),
         )
 
     def faults(self, measured: Measured) -> Iterator[str]:
-        aspect, contrast, _, bare = self.inspection[:4]
+        aspect, contrast, bare = (
+            float(self.inspection[name]) for name in ("aspect", "contrast", "bare_share")
+        )
         if contrast < _LEAST_CONTRAST:
             yield "blank: no lint can be seen"
         elif measured.sharpness < _LEAST_SHARPNESS:
@@ -95,8 +106,8 @@ class Photo:
 
 def read_photos(
     store: Store, domain: Domain, walk: Walk, calibration: int | None, progress: Progress
-) -> tuple[list[Photo], dict[str, str]]:
-    """The photos, and the reason for each file that gave none."""
+) -> tuple[list[Photo], dict[str, str], list[str]]:
+    """The photos; the reason for each file that gave none; and which of those were meant as photos."""
     skipped: dict[str, str] = {}
     sources = list(recognised(domain, walk, skipped))
     reader = Reader(domain, b"", (*FEATURES.terms, _Inspection()))
@@ -104,6 +115,10 @@ def read_photos(
     few = len(sources) <= _MOST_IN_THIS_PROCESS
     outcomes = ((one, reader.read(one)) for one in tagged) if few else read_all(reader, tagged)
     photos: dict[str, Photo] = {}
+    # A camera's clock may be ahead of this one, and an undated photo is newer than any calibration.
+    today = max(
+        [datetime.now().isoformat(timespec="seconds"), *(date for date, _ in store.calibrations.dates())]
+    )
     for done, (source, content) in enumerate(outcomes, start=1):
         progress("Measuring", done, len(sources))
         if isinstance(content, str):
@@ -116,10 +131,9 @@ def read_photos(
                 origin_of(source, 0, content.digest, content.calibration),
             )
             values = np.concatenate([vectors[term.key] for term in FEATURES.terms]).astype(float)
-            photos[content.digest] = Photo(
-                origin, content.meta.get("taken", ""), values, vectors[_Inspection.key]
-            )
+            taken = content.meta.get("taken") or store.samples.first_dated(content.digest) or today
+            photos[content.digest] = Photo(origin, taken, values, vectors[_Inspection.key])
     skipped |= walk.problems
     if not photos:
         raise nothing_usable(domain, walk.roots, skipped)
-    return list(photos.values()), skipped
+    return list(photos.values()), skipped, [one.path for one in sources if one.path in skipped]

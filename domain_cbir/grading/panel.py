@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from domain_cbir.evaluation.labelled import Labelled
-from domain_cbir.grading.confidence import Confidence
+from domain_cbir.grading.confidence import LEAST_TRIALS, Confidence
 from domain_cbir.grading.voting import Known, Space
 from domain_cbir.ranking.measure import evenly_spaced
 
@@ -15,6 +15,7 @@ NEW_BALE = -1
 _MOST_SINGLE_FOLDS, _FOLDS = 150, 10
 _MOST_TRIALS = 2000
 _RIVAL_SHARE = 0.1
+_LEAST_LIMIT = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +42,15 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """The references at `places`, each graded with its bale left out: the `winners` and their `shares`."""
+    """The references at `places`, each graded with its bale left out: the `winners` and their `shares`.
+
+    `nearest` is how far each then lies from its nearest reference.
+    """
 
     places: np.ndarray
     winners: np.ndarray
     shares: np.ndarray
+    nearest: np.ndarray
 
 
 class Panel:
@@ -74,12 +79,13 @@ class Panel:
         ranked = {self.names[at]: float(votes[at]) for at in np.argsort(-votes, stable=True)}
         curve = self._confidence_without(bale) if bale in self._fold_of_bale else self._confidence
         distances = space.distances(self.known, values, bales)
+        usual, limit = self._usual_and_limit
         return Verdict(
             ranked,
             curve(votes.max()) if curve else None,
             [self.names[at] for at in by_photo.argmax(axis=1)],
-            distances.min(axis=0) / space.usual,
-            bool(distances.min(axis=1).max() > space.limit),
+            distances.min(axis=0) / usual,
+            bool(distances.min(axis=1).max() > limit),
         )
 
     @cached_property
@@ -93,10 +99,20 @@ class Panel:
     def trials(self) -> Trials:
         places = self.can_be_tried[evenly_spaced(len(self.can_be_tried), _MOST_TRIALS)]
         votes, folds = np.zeros((len(places), max(len(self.names), 1))), self._folds[places]
+        nearest = np.zeros(len(places))
         for fold in np.unique(folds).tolist():
-            held = self.known.at(places[folds == fold])
-            votes[folds == fold] = self._space_without(fold).shares(self.known, held.values, held.bales)
-        return Trials(places, votes.argmax(axis=1), votes.max(axis=1))
+            held, space = self.known.at(places[folds == fold]), self._space_without(fold)
+            votes[folds == fold] = space.shares(self.known, held.values, held.bales)
+            nearest[folds == fold] = space.distances(self.known, held.values, held.bales).min(axis=1)
+        return Trials(places, votes.argmax(axis=1), votes.max(axis=1), nearest)
+
+    @cached_property
+    def _usual_and_limit(self) -> tuple[float, float]:
+        """How far a held-out reference usually lies from its nearest, and how far hardly any does."""
+        if len(self.trials.nearest) < LEAST_TRIALS:
+            return _LEAST_LIMIT / 2, np.inf  # everything goes to review anyway
+        low, usual, high = np.percentile(self.trials.nearest, [25, 50, 75])
+        return max(usual, 1.0), max(high + 3 * (high - low), 1.5 * high, _LEAST_LIMIT)
 
     @cached_property
     def _confidence(self) -> Confidence | None:

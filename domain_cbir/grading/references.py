@@ -1,5 +1,6 @@
 """A collection's photos as references: their measurements, bales, grades and HVI readings."""
 
+import os
 from functools import cached_property
 
 import numpy as np
@@ -76,7 +77,12 @@ class References:
 
     @cached_property
     def lines(self) -> dict[str, Line]:
-        return fit_lines(readings_in(self.values), [readings_of(one.meta) for one in self.items], self.bales)
+        names = [
+            bale or os.path.basename(item.paths[0])
+            for bale, item in zip(self.bale_names, self.items, strict=True)
+        ]
+        stated = [readings_of(item.meta) for item in self.items]
+        return fit_lines(readings_in(self.values), stated, self.bales, names)
 
     @cached_property
     def log_sharpness(self) -> float:

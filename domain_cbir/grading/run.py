@@ -1,11 +1,13 @@
 """One run of `grade`, from paths to stored samples. It stores all of them, or none."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from domain_cbir.domains.base import Domain
-from domain_cbir.errors import CbirError, UnusableFile
-from domain_cbir.grades import Sample, Samples
+from domain_cbir.errors import CbirError
+from domain_cbir.grades import Samples
+from domain_cbir.grading.filing import file_all
 from domain_cbir.grading.grader import Grader
 from domain_cbir.grading.inspecting import read_photos
 from domain_cbir.grading.lots import by_bale
@@ -14,12 +16,12 @@ from domain_cbir.labels.bales import Bales, bales_of
 from domain_cbir.labels.names import first_few
 from domain_cbir.labels.schemes import stored_scheme
 from domain_cbir.results import Progress, Skipped
-from domain_cbir.sources import Source, Walk
+from domain_cbir.sources import Walk
 from domain_cbir.store.database import Store, own_paths
 from domain_cbir.store.records import Assignment
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Order:
     """The arguments of `Collection.grade`."""
 
@@ -44,31 +46,29 @@ def grade_all(store: Store, domain: Domain, order: Order, progress: Progress) ->
         if not len(references.colour.rows):
             raise CbirError(f"{store.path} has no graded references. Add some with `index` and `label`.")
         ignored = own_paths(store.path) | {str(order.sheet)}
-        photos, skipped = read_photos(
+        photos, skipped, lost = read_photos(
             store, domain, Walk(order.roots, ignored.__contains__), order.calibration, progress
         )
-        bales = _bales(store, domain, order, [photo.origin.path for photo in photos])
+        bales = _bales(store, domain, order, [photo.origin.path for photo in photos] + lost)
         grader = Grader(references, store.calibrations.checks(), order.k, order.min_confidence)
-    samples, lot = Samples(), by_bale(photos, bales, references, not order.each_photo)
+    samples, lot = Samples(), by_bale(photos, lost, bales, references, not order.each_photo)
     for bale in lot:
         samples.append(grader.grade(bale, order.lot))
         progress("Grading", len(samples), len(lot))
     samples.skipped, samples.unmatched = [Skipped(*one) for one in sorted(skipped.items())], bales.unmatched
     if order.store and not order.each_photo:
+        if not os.access(store.path, os.W_OK):
+            raise CbirError(f"{store.path} is read-only, so the grades cannot be stored. Add --no-store.")
         with store.writing():
-            samples[:] = [
-                store.samples.save(one, _bytes(one) if order.keep_photos else {}) for one in samples
-            ]
+            samples[:] = file_all(store.samples, samples, order.keep_photos)
     return samples
 
 
 def _bales(store: Store, domain: Domain, order: Order, paths: list[str]) -> Bales:
-    bales, scheme = (
-        bales_of(
-            paths, domain, order.sheet, from_folder=order.bale_from_folder, label_column=order.label_column
-        ),
-        stored_scheme(store),
+    bales = bales_of(
+        paths, domain, order.sheet, from_folder=order.bale_from_folder, label_column=order.label_column
     )
+    scheme = stored_scheme(store)
     stated = {bale: row.label for bale, row in bales.rows.items() if row.label}
     if scheme and (
         unknown := [f"{code} (bale {bale})" for bale, code in stated.items() if not scheme.grade_of(code)]
@@ -81,12 +81,3 @@ def _bales(store: Store, domain: Domain, order: Order, paths: list[str]) -> Bale
         row = bales.rows.get(order.bale, Assignment())
         return replace(bales, of_path=dict.fromkeys(paths, order.bale), rows={order.bale: row})
     return bales
-
-
-def _bytes(sample: Sample) -> dict[str, bytes]:
-    try:
-        return {one.digest: Source(one.file, one.member).read_unchanged(one.digest) for one in sample.origins}
-    except UnusableFile as error:
-        raise CbirError(
-            f"A photo of {sample.paths[0]} {error}, so nothing was stored. Run this again."
-        ) from error

@@ -29,7 +29,9 @@ def read_tiles(path: Path) -> list[Tile]:
         if header := _header(sheet):
             break
     else:
-        raise CbirError(f"The tile sheet {path} has no header row. It needs the columns path, Rd and +b.")
+        raise CbirError(
+            f"The tile sheet {path} has no header row with all of path, Rd and +b. Add what it lacks."
+        )
     photo_at = next(at for at, name in enumerate(header) if bare(name) in PATH.headers)
     rows: dict[Path, tuple[int, dict[str, float]]] = {}
     for number, cells in sheet.rows:

@@ -4,13 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from domain_cbir.ranking.measure import evenly_spaced
-
 _SHRINKAGE = 0.3  # of the correlations, which a few references give poorly
 _POWER = 3  # a reference's weight falls with this power of its squared distance
 _IDLE = 0.1  # the weight left to a direction in which the grades do not differ
-_LEAST_LIMIT = 5.0
-_PROBES = 300
 _PAIRS_AT_ONCE = 1 << 22
 
 
@@ -32,24 +28,15 @@ class Known:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Values times `plain` scatter within a grade by 1 every way. `focused` plays down idle directions.
-
-    A reference usually lies at `usual` from another bale's nearest, and hardly ever beyond `limit`.
-    """
+    """Values times `plain` scatter within a grade by 1 every way. `focused` plays down idle directions."""
 
     plain: np.ndarray
     focused: np.ndarray
-    usual: float
-    limit: float
 
     @classmethod
     def fit(cls, known: Known) -> "Space":
         plain, telling = _discriminants(known)
-        probes = known.at(evenly_spaced(len(known.grades), _PROBES))
-        squares = _squared_distances(plain, known, probes.values, probes.bales).min(axis=1)
-        low, usual, high = np.percentile(np.sqrt(np.nan_to_num(squares, posinf=0)), [25, 50, 75])
-        focused = plain * np.sqrt(_IDLE + (1 - _IDLE) * telling)
-        return cls(plain, focused, max(usual, 1.0), max(high + 3 * (high - low), 1.5 * high, _LEAST_LIMIT))
+        return cls(plain, plain * np.sqrt(_IDLE + (1 - _IDLE) * telling))
 
     def distances(self, known: Known, values: np.ndarray, bales: np.ndarray) -> np.ndarray:
         """(samples, references). Those of a sample's own bale are infinitely far."""

@@ -1,5 +1,6 @@
 """The printable report of a lot: its grades, what stands out, and each sample beside its references."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ from markupsafe import Markup
 
 from domain_cbir.collection import Collection
 from domain_cbir.errors import CbirError
-from domain_cbir.grades import LotSummary, Sample
+from domain_cbir.grades import LotSummary, Sample, Samples
 from domain_cbir.report.charts import Dot, dot_chart
 from domain_cbir.report.pages import render
 from domain_cbir.report.pictures import data_uri
@@ -33,6 +34,7 @@ def lot_page(collection: Collection, samples: Sequence[Sample], *, notice: str =
         lots=list(dict.fromkeys(sample.lot for sample in samples if sample.lot)),
         samples=samples,
         summary=summary,
+        left_out=_left_out(samples) if isinstance(samples, Samples) else [],
         scheme=collection.scheme(),
         rig=collection.rig(),
         used={photo.calibration for sample in samples for photo in sample.photos},
@@ -40,6 +42,13 @@ def lot_page(collection: Collection, samples: Sequence[Sample], *, notice: str =
         photos=[_own_pictures(collection, sample) for sample in samples],
         references=_reference_pictures(collection, samples),
     )
+
+
+def _left_out(samples: Samples) -> list[str]:
+    return [
+        *(f"{os.path.basename(one.path)}: {one.reason}" for one in samples.skipped),
+        *(f"row {one.row} of the sheet ({one.key}): {one.reason}" for one in samples.unmatched),
+    ]
 
 
 def _own_pictures(collection: Collection, sample: Sample) -> list[dict[str, str]]:

@@ -43,14 +43,17 @@ class Calibrations:
         cursor = self._db.execute(sql, [calibration.date, json.dumps(values), correction.gain])
         return replace(calibration, id=cursor.lastrowid or 0)
 
+    def all(self) -> list[Calibration]:
+        """Oldest first."""
+        return [self.get(number) for _, number in self.dates()]
+
+    def newest(self) -> Calibration | None:
+        return next((self.get(number) for _, number in reversed(self.dates())), None)
+
     def recorded(self, digest: str) -> Calibration | None:
-        """That which these bytes were indexed with, or else first graded with."""
-        sql = """
-            SELECT calibration FROM contents WHERE digest = :digest AND calibration IS NOT NULL
-            UNION ALL SELECT calibration FROM sample_photos WHERE digest = :digest AND calibration IS NOT NULL
-        """
-        row = self._db.execute(sql, {"digest": digest}).fetchone()
-        return self.get(row[0]) if row else None
+        """That which these bytes were indexed with."""
+        row = self._db.execute("SELECT calibration FROM contents WHERE digest = ?", [digest]).fetchone()
+        return self.or_none(row and row[0])
 
     def photo_counts(self) -> dict[int | None, int]:
         """How many indexed photos were read with each."""
@@ -82,4 +85,4 @@ class Calibrations:
 
 
 def _readings(rows: list[dict[str, Any]]) -> tuple[TileReading, ...]:
-    return tuple(TileReading(**row) for row in rows)
+    return tuple(replace(TileReading(**row), residual=tuple(row["residual"])) for row in rows)

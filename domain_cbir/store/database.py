@@ -110,6 +110,10 @@ def opened(path: Path) -> Iterator[Store]:
                 f"{migrations.FORMAT}. Upgrade domain-cbir."
             )
         if store.format < migrations.FORMAT:
+            if not os.access(path, os.W_OK):
+                raise CbirError(
+                    f"{path} is read-only, and must be upgraded once. Open a copy that can be written."
+                )
             with store.writing():
                 migrations.upgrade(db)
         yield store

@@ -1,8 +1,8 @@
 """The samples that were graded: each with its suggestion, its photos, and classers' decisions."""
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import astuple, replace
+from collections.abc import Iterable
+from dataclasses import astuple
 from typing import Any
 
 from sqlite_utils import Database
@@ -61,28 +61,34 @@ class Graded:
         """
         return [Lot(*row) for row in self._db.execute(sql)]
 
-    def save(self, sample: Sample, photos: Mapping[str, bytes]) -> Sample:
-        """Store a suggestion, with the bytes of any `photos` to keep, by digest. Returns it as stored.
-
-        The same photos keep their id. More photos of a bale, or new ones of a lot's bale, replace the
-        earlier sample and take over its decisions. A look at only some of a sample's photos is not stored.
+    def overlapping(self, sample: Sample, *, replaced: bool = False) -> list[Sample]:
+        """Those with any of its photos, or of its lot and bale; with `replaced`, also those that were."""
+        sql = """
+            SELECT id FROM samples WHERE replaced <= ? AND id IN (
+                SELECT id FROM samples WHERE lot = ? AND bale = ?
+                UNION SELECT sample FROM sample_photos WHERE digest IN (SELECT value FROM json_each(?)))
         """
-        ours = {origin.digest for origin in sample.origins}
-        earlier = [self.get(number) for number in self._overlapping(sample, ours)]
-        digests = {old.id: {origin.digest for origin in old.origins} for old in earlier}
-        if any(ours < theirs for theirs in digests.values()):
-            return sample
-        if same := next((old for old in earlier if digests[old.id] == ours), None):
-            sample = replace(sample, id=same.id, lot=sample.lot or same.lot, bale=sample.bale or same.bale)
-            sample = replace(sample, instrument=sample.instrument or same.instrument)
-        number = self._write(sample)
-        for old in earlier:
-            if old is not same:
-                self._db.execute("UPDATE samples SET replaced = 1 WHERE id = ?", [old.id])
-                for decision in old.decisions if digests[old.id] < ours or old.bale == sample.bale else ():
-                    self.decide(number, decision)
-        self._db.conn.executemany("INSERT OR IGNORE INTO kept_photos VALUES (?, ?)", photos.items())
-        return self.get(number)
+        digests = json.dumps([origin.digest for origin in sample.origins])
+        rows = self._db.execute(sql, [replaced, sample.lot, sample.bale, digests]).fetchall()
+        return [self.get(number) for (number,) in rows]
+
+    def mark_replaced(self, numbers: Iterable[int]) -> None:
+        self._db.conn.executemany("UPDATE samples SET replaced = 1 WHERE id = ?", zip(numbers))
+
+    def remove(self, number: int) -> None:
+        self._db.execute("DELETE FROM samples WHERE id = ?", [self.get(number).id])
+        self._db.execute("DELETE FROM kept_photos WHERE digest NOT IN (SELECT digest FROM sample_photos)")
+
+    def first_dated(self, digest: str) -> str:
+        """The time that a photo was taken for when it was first graded, or else nothing."""
+        sql = """
+            SELECT min(json_extract(suggestion, '$.photos[' || position || '].taken'))
+            FROM sample_photos JOIN samples ON samples.id = sample WHERE digest = ?
+        """
+        return self._db.execute(sql, [digest]).fetchone()[0] or ""
+
+    def keep_photo(self, digest: str, data: bytes) -> None:
+        self._db.execute("INSERT OR IGNORE INTO kept_photos VALUES (?, ?)", [digest, data])
 
     def decide(self, number: int, decision: Decision) -> None:
         sql = f"INSERT INTO decisions (sample, {_DECISION}) VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -92,21 +98,15 @@ class Graded:
         row = self._db.execute("SELECT data FROM kept_photos WHERE digest = ?", [digest]).fetchone()
         return row[0] if row else None
 
-    def _overlapping(self, sample: Sample, digests: Iterable[str]) -> list[int]:
-        sql = """
-            SELECT id FROM samples WHERE NOT replaced AND id IN (
-                SELECT id FROM samples WHERE lot = ? AND bale = ?
-                UNION SELECT sample FROM sample_photos WHERE digest IN (SELECT value FROM json_each(?)))
-        """
-        return [one for (one,) in self._db.execute(sql, [sample.lot, sample.bale, json.dumps(list(digests))])]
-
-    def _write(self, sample: Sample) -> int:
+    def write(self, sample: Sample) -> int:
+        """Add its suggestion, or renew that of its id."""
         suggestion: dict[str, Any] = as_json(sample)
         del suggestion["id"], suggestion["decisions"]
         ((number,),) = self._db.execute(
             """
             INSERT INTO samples (id, lot, bale, needs_review, suggestion) VALUES (?1, ?2, ?3, ?4, ?5)
-            ON CONFLICT (id) DO UPDATE SET lot = ?2, bale = ?3, needs_review = ?4, suggestion = ?5
+            ON CONFLICT (id) DO UPDATE SET lot = ?2, bale = ?3, needs_review = ?4, suggestion = ?5,
+                replaced = 0
             RETURNING id
             """,
             [sample.id, sample.lot, sample.bale, sample.needs_review, json.dumps(suggestion)],

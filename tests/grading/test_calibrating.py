@@ -46,7 +46,10 @@ def test_tiles_correct_what_a_white_cannot(new, tmp_path):
     )
     new.calibrate(white, white_rd=85)
     assert abs(read(new, photo).rd - 64) > 2
-    calibration = new.calibrate(white, tiles=save_tiles(tmp_path / "tiles", contrasty), mm_per_pixel=0.5)
+    with pytest.raises(CbirError, match=r"relative to a white.*--adopt"):
+        new.calibrate(white, tiles=save_tiles(tmp_path / "tiles", contrasty))
+    calibration = new.calibrate(white, tiles=tmp_path / "tiles/tiles.csv", mm_per_pixel=0.5, adopt=True)
+    assert new.check_drift(white, tiles=tmp_path / "tiles/tiles.csv", tolerance=0.01).passed
     sample = read(new, photo)
     assert (sample.rd, sample.plus_b) == pytest.approx((64, 12), abs=0.4)
     assert (sample.basis, sample.estimated, calibration.held_out) == ("tiles", False, True)
@@ -103,8 +106,8 @@ def test_a_photo_takes_the_calibration_of_its_day_unless_one_is_named(new, tmp_p
     early = save(lint(70, 8, 1), tmp_path / "early.png", taken="2026:03:02 09:00:00")
     assert read(new, early).rd == pytest.approx(70, abs=0.2)
     assert new.grade(early, calibration=2)[0].photos[0].calibration == 2
-    new.index(early)  # once stored with a sample, it stays
-    assert new.items()[-1].calibration == 2
+    new.index(early)
+    assert new.items()[-1].calibration == 1
     with pytest.raises(CbirError, match="no calibration 9"):
         new.grade(early, calibration=9)
 
@@ -186,11 +189,16 @@ def test_drift_is_reported_and_sends_samples_to_review_until_it_is_mended(new, t
         photo = save(lint(70, 8, 1), tmp_path / "1.png", perfect, taken=taken)
         return any(reason.startswith("drift") for reason in read(new, photo).reasons)
 
-    assert list(map(drifted, ["2026:03:02 12:00:00", "2026:03:03 06:00:00", None])) == [False, True, True]
+    new.check_drift(white, date="2026-03-03T15:00")
+    times = "2026:03:02 12:00:00", "2026:03:03 10:00:00", "2026:03:03 16:00:00"
+    assert list(map(drifted, times)) == [False, True, False]
+    late = read(new, save(lint(70, 8, 1), tmp_path / "1.png", taken="2026:03:05 10:00:00"))
+    assert late.reasons[-1] == "unchecked: the rig was last calibrated or checked on 2026-03-03"
     failed = cli(
         "calibrate", new.path, "--check", "--white", save(WHITE, tmp_path / "w.png", dim_and_slanted)
     )
     assert (failed.code, "the light is uneven" in failed.err) == (1, True)
+    assert drifted(None)
     assert cli("calibrate", new.path, "--white", white).code == 0
     assert not drifted(None)
     assert "white.png reads -1." in cli("calibrate", new.path).out
@@ -199,3 +207,25 @@ def test_drift_is_reported_and_sends_samples_to_review_until_it_is_mended(new, t
 def test_other_domains_have_no_rig(tmp_path):
     with pytest.raises(CbirError, match="photo collection, which has no rig"):
         Collection.create(tmp_path / "photos.db", "photo").calibrate(tmp_path / "white.png")
+
+
+def test_references_and_samples_stay_on_one_scale_whatever_is_calibrated(new, tmp_path):
+    new.calibrate(save(WHITE, tmp_path / "w1.png", dim_and_slanted), mm_per_pixel=0.5, date="2026-03-01")
+    new.index(old := save(lint(70, 8, 1), tmp_path / "31/1.png", dim_and_slanted), label_from_folder=True)
+    new.calibrate(save(WHITE, tmp_path / "w2.png"), tiles=save_tiles(tmp_path), date="2026-03-02", adopt=True)
+    last = new.calibrate(tmp_path / "w1.png")  # a white alone keeps the tiles' fit
+    later = save(lint(70, 8, 2), tmp_path / "later.png", dim_and_slanted)
+    assert [read(new, photo).rd for photo in (old, later)] == pytest.approx([70, 70], abs=0.3)
+    assert (len(last.tiles), last.mm_per_pixel) == (5, 0.5)
+    with pytest.raises(CbirError, match="another white, give --tiles"):
+        new.calibrate(tmp_path / "w1.png", white_rd=85)
+    with pytest.raises(CbirError, match="lies in the future"):
+        new.calibrate(tmp_path / "w1.png", date="2962-03-01")
+
+
+def test_a_lot_graded_before_its_days_calibration_is_put_right_by_grading_again(new, tmp_path):
+    new.calibrate(save(WHITE, tmp_path / "w1.png"), white_rd=85, date="2026-03-01")
+    photo = save(lint(70, 8, 2), tmp_path / "1.png", dim_and_slanted)
+    assert read(new, photo).rd == new.grade(photo)[0].rd < 60
+    new.calibrate(save(WHITE, tmp_path / "w2.png", dim_and_slanted))
+    assert new.grade(photo)[0].rd == pytest.approx(70, abs=0.2)

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from domain_cbir import CbirError, Collection, as_json
+from domain_cbir import CbirError, Collection, as_json, lot_page
 from tests.builders import write_labels
 from tests.grading.lab import GRADES, SHAPE, flat, lint, save
 
@@ -156,19 +156,45 @@ def test_a_decision_stands_beside_the_suggestion_and_outlasts_grading_again(lab,
     assert (decided.decision.by, decided.decision.suggested) == ("classer 1", first.grade)
     again = lab.grade(photos[0])[0]
     assert (again.id, again.lot, again.decisions) == (first.id, "L", decided.decisions)
-    (whole,) = lab.grade(photos, lot="L")
-    assert (lab.samples(), whole.final_grade, lab.samples(to_review=True)) == ([whole], "41", [])
-    assert (lab.grade(photos[1])[0].id, lab.samples()) == (None, [whole])
-    with pytest.raises(CbirError, match="graded again"):
-        lab.decide(first.id, by="classer 2")
-    assert [one.grade for one in lab.decide(whole.id, by="classer 2").decisions] == ["41", whole.grade]
+    leaf_only = lab.decide(first.id, by="classer 2", leaf_grade="4")
+    assert (leaf_only.final_grade, lab.decide(first.id, "31", by="classer 2").final_leaf_grade) == ("41", "4")
 
 
-def test_the_same_bale_id_in_another_lot_is_another_bale(lab, tmp_path):
+def test_new_photos_of_a_decided_bale_go_back_to_review(lab, tmp_path):
     (first,) = lab.grade(bale(tmp_path / "a", 7, (72, 8), 1), lot="A")
     lab.decide(first.id, "41", by="classer")
     (other,), (retaken,) = (lab.grade(bale(tmp_path / lot, 7, (72, 8), ord(lot)), lot=lot) for lot in "BA")
-    assert (other.decisions, retaken.final_grade, lab.samples()) == ([], "41", [other, retaken])
+    assert (other.reasons, other.replaces, lab.samples()) == ([], [], [other, retaken])
+    assert (retaken.reasons, retaken.replaces) == (["decided before: sample 1 was given 41"], [1])
+    assert lab.grade(retaken.paths)[0].awaits_review
+    assert lab.samples([1])[0].final_grade == "41"
+    with pytest.raises(CbirError, match="graded again"):
+        lab.decide(first.id, by="classer")
+    assert (lab.grade(other.paths[0])[0].id, len(lab.samples())) == (None, 2)
+
+
+def test_a_wrong_grouping_is_undone_by_the_right_one(lab, tmp_path):
+    photos = bale(tmp_path, 7, (72, 8), 1) + bale(tmp_path, 8, (66, 8), 2)
+    lab.grade(photos, lot=7)
+    lab.decide(2, "51", by="classer")
+    (merged,) = lab.grade(photos, lot=7, bale="7")
+    assert (merged.awaits_review, merged.replaces) == (True, [1, 2])
+    assert [(one.id, one.final_grade) for one in lab.grade(photos)] == [(1, "31"), (2, "51")]
+    lab.remove_sample(1)
+    assert [one.id for one in lab.samples(lot=7)] == [2]
+    with pytest.raises(CbirError, match=r"no lot '77'\. The lots are: 7"):
+        lab.samples(lot="77")
+
+
+def test_a_bale_that_lost_a_photo_or_that_its_sheet_disputes_goes_to_review(lab, tmp_path):
+    first, second = bale(tmp_path, 7, (78, 8))
+    second.write_bytes(second.read_bytes()[:500])
+    samples = lab.grade(
+        [first, second], sheet=write_labels(tmp_path / "a.csv", "bale,grade", [(7, 41), (8, 21)])
+    )
+    assert samples[0].reasons == ["disputed: the sheet says 41", "incomplete: 7_b.png cannot be used"]
+    assert lab.grade([first, second])[0].bale == "7"
+    assert all(line in lot_page(lab, samples) for line in ("7_b.png: truncated", "row 3 of the sheet (8)"))
 
 
 @pytest.mark.parametrize(
@@ -213,6 +239,6 @@ def test_evaluate_counts_what_grade_suggests(lab, reference_folder, tmp_path):
 
 
 def test_under_a_scheme_the_quadrants_of_a_grade_are_relevant_to_each_other(lab):
-    assert "31-1" in lab.evaluate().per_label
+    assert "21-2" in lab.evaluate().per_label
     lab.set_scheme("usda")
     assert list(lab.evaluate().per_label) == list(GRADES)

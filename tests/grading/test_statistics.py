@@ -61,7 +61,7 @@ def test_the_hvi_error_is_that_of_lines_fitted_without_each_bale():
     theirs = 1.1 * ours - 4 + np.random.default_rng(0).normal(0, 0.5, 10)
     photos = np.zeros((20, 4))
     photos[:, 0] = ours.repeat(2) + np.tile([-1, 1], 10)
-    lines = fit_lines(photos, [{"rd": rd} for rd in theirs.repeat(2)], np.arange(10).repeat(2))
+    lines = fit_lines(photos, [{"rd": rd} for rd in theirs.repeat(2)], np.arange(10).repeat(2), [""] * 20)
     errors = [
         np.polyval(np.polyfit(np.delete(ours, n), np.delete(theirs, n), 1), ours[n]) - theirs[n]
         for n in range(10)
@@ -74,9 +74,9 @@ def test_the_hvi_error_is_that_of_lines_fitted_without_each_bale():
 def test_references_that_hardly_differ_do_not_pull_a_sample_to_their_mean():
     random = np.random.default_rng(0)
     stated = [{"rd": rd} for rd in random.normal(75, 0.3, 12)]
-    assert fit_lines(random.normal(70, 0.3, (12, 4)), stated, np.arange(12))["rd"](50) == pytest.approx(
-        55, abs=0.4
-    )
+    assert fit_lines(random.normal(70, 0.3, (12, 4)), stated, np.arange(12), [""] * 12)["rd"](
+        50
+    ) == pytest.approx(55, abs=0.4)
 
 
 @pytest.mark.parametrize(
@@ -89,9 +89,29 @@ def test_references_that_hardly_differ_do_not_pull_a_sample_to_their_mean():
     ],
 )
 def test_the_dominant_grade(grades, dominant, outliers):
-    alike = {"rd": 70, "plus_b": 8, "trash_area_percent": 0.3, "awaits_review": False}
+    alike = {"rd": 70, "plus_b": 8, "trash_area_percent": 0.3, "awaits_review": False, "lot": "7"}
     summary = summary_of(
         [SimpleNamespace(final_grade=one, **alike) for one in grades.split()], scheme_named("usda")
     )
     assert (summary.dominant, list(summary.outliers)) == (dominant, outliers)
     assert summary.shares["31"] == grades.count("31") / 5
+
+
+def test_a_slip_in_the_hvi_is_named_and_left_out_and_a_useless_column_is_not_used():
+    measured, names = np.arange(60.0, 84, 2)[:, None].repeat(4, axis=1), list("abcdefghijkl")
+    stated = [
+        {"rd": 96 if name == "c" else rd + 3, "plus_b": 4}
+        for name, rd in zip(names, measured[:, 0], strict=True)
+    ]
+    lines = fit_lines(measured, stated, np.arange(12), names)
+    assert (lines["rd"](70), lines["rd"].fit.left_out) == (pytest.approx(73), ["c"])
+    assert (lines["plus_b"](9), lines["plus_b"].is_close) == (9, False)
+
+
+def test_ordinary_samples_are_familiar_even_to_a_few_references():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(6, 12)).repeat(2, axis=0) + random.normal(0, 0.2, (12, 12))
+    panel = Panel(values, np.full(12, 0.01), np.arange(6).repeat(2), list("aaaaaabbbbbb"))
+    assert (
+        np.mean([panel.judge(row[None], NEW_BALE).unfamiliar for row in random.normal(size=(100, 12))]) < 0.15
+    )

@@ -47,9 +47,7 @@ def test_layers_follow_a_growing_collection(tmp_path, method):
     query = collection.items()[0].paths
     ranking(collection, query)
     collection.index([write_photo(tmp_path / f"new/{number}.png", number) for number in range(3)])
-    grown, anew = (
-        {paths[0]: gap for paths, gap in read(collection, query)} for read in (ranking, afresh)
-    )
+    grown, anew = ({paths[0]: gap for paths, gap in read(collection, query)} for read in (ranking, afresh))
     assert grown == pytest.approx(anew, abs=1e-4)
 
 
