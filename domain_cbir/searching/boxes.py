@@ -3,10 +3,13 @@
 import numpy as np
 
 from domain_cbir.domains.base import Domain
-from domain_cbir.errors import CbirError
+from domain_cbir.domains.plane import Area
+from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.indexing.reading import quiet_decoders
 from domain_cbir.regions.locating import Box, Region
-from domain_cbir.results import Hit, Match, Place, Progress
+from domain_cbir.results import Hit, Match, Origin, Place, Progress
 from domain_cbir.searching.queries import Query
+from domain_cbir.sources import Source
 from domain_cbir.store.database import Store
 from domain_cbir.store.scan_cache import Scan
 
@@ -67,3 +70,19 @@ def find_box(
         for rank, (distance, item, place) in enumerate(sorted(found, key=lambda one: one[0]), start=1)
     ]
     return Place(frame, query.item.origins[frame].path, box, region.outline), hits, unreadable
+
+
+def box_at(domain: Domain, origin: Origin, outline: Area) -> Box:
+    """The part of the frame that lies under `outline` in its preview, which may be turned and padded."""
+    try:
+        data = Source(origin.file, origin.member).read_unchanged(origin.digest)
+        with quiet_decoders():
+            plane = domain.planes(data, [origin.number])[origin.number]
+    except UnusableFile as error:
+        raise CbirError(f"No box can be drawn, as the file {error}. Search with whole frames.") from error
+    frame_corner, frame_sides = np.reshape(plane.outline_of((0, 0, *plane.size)), (2, 2))
+    corner, sides = np.reshape(outline, (2, 2))
+    start, end = ((np.array([corner, corner + sides]) - frame_corner) / frame_sides).clip(0, 1)
+    if not (end > start).all():
+        raise CbirError("The box covers none of the image. Draw it over the part to look for.")
+    return plane.box_of((*start, *(end - start)))

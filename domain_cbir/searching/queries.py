@@ -20,9 +20,11 @@ from domain_cbir.labels.names import bare
 from domain_cbir.ranking.ranker import Vectors
 from domain_cbir.results import Item, Progress, Skipped
 from domain_cbir.searching.filters import ids_where
+from domain_cbir.searching.listing import one_item
 from domain_cbir.sources import Source, Walk
 from domain_cbir.store.database import Store, own_paths
 from domain_cbir.store.records import Candidate, Content
+from domain_cbir.store.scan_cache import Scan
 
 MOST_IN_THIS_PROCESS = 64  # starting workers takes as long as decoding about this many files
 
@@ -55,11 +57,40 @@ def read_queries(
     store: Store, domain: Domain, profile: Profile, roots: list[str], group: str | None, progress: Progress
 ) -> tuple[list[Query], list[Skipped]]:
     """`group` is the one that the user says the queries are of."""
+    stacks, skipped = read_stacks(store, domain, profile, roots, progress)
+    return queries_of(store, domain, stacks, group), skipped
+
+
+def queries_of(store: Store, domain: Domain, stacks: list[Stack], group: str | None) -> list[Query]:
+    columns = cache(lambda: _columns_in_names(store, domain))  # it reads every item's meta, so only on demand
+    return [_query(store, domain, stack, group, columns) for stack in stacks]
+
+
+def query_of_item(store: Store, domain: Domain, scan: Scan, item_id: int, group: str | None) -> Query:
+    """From the stored vectors, so its files need not be there."""
+    item = one_item(store, item_id)
+    stored = scan.ranker.plain.frames_of(int(scan.numbers([item_id])[0]))
+    vectors = {key: np.array(frames) for key, frames in stored.items()}
+    kin = store.items.grouped_with([item_id], None)
+    if group is not None:
+        kin += ids_where(store, domain, {"group": group}) or []
+    return Query(item, vectors, [item_id], kin, store.items.key_of(item_id), range(item.frames))
+
+
+def read_stacks(
+    store: Store,
+    domain: Domain,
+    profile: Profile,
+    roots: list[str],
+    progress: Progress,
+    most_in_this_process: int = MOST_IN_THIS_PROCESS,
+) -> tuple[list[Stack], list[Skipped]]:
     skipped: dict[str, str] = {}
     walk = Walk(roots, own_paths(store.path).__contains__)
     sources = list(recognised(domain, walk, skipped))
     families: dict[str, list[Candidate]] = defaultdict(list)
-    for done, (source, content) in enumerate(_contents(store, domain, profile, sources), start=1):
+    contents = _contents(store, domain, profile, sources, most_in_this_process)
+    for done, (source, content) in enumerate(contents, start=1):
         progress("Reading the query", done, len(sources))
         if problem := content if isinstance(content, str) else content.problem:
             skipped[source.path] = problem
@@ -74,16 +105,13 @@ def read_queries(
     skipped |= walk.problems
     if not stacks:
         raise nothing_usable(domain, roots, skipped)
-    columns = cache(lambda: _columns_in_names(store, domain))  # it reads every item's meta, so only on demand
     order = {source: place for place, source in enumerate(sources)}
     stacks.sort(key=lambda stack: min(order[one.source] for one in stack))
-    return [_query(store, domain, stack, group, columns) for stack in stacks], [
-        Skipped(*entry) for entry in sorted(skipped.items())
-    ]
+    return stacks, [Skipped(*entry) for entry in sorted(skipped.items())]
 
 
 def _contents(
-    store: Store, domain: Domain, profile: Profile, sources: list[Source]
+    store: Store, domain: Domain, profile: Profile, sources: list[Source], most_in_this_process: int
 ) -> Iterator[tuple[Source, Content | str]]:
     unknown, rig = [], Rig(store, domain)
     for source in sources:
@@ -92,7 +120,7 @@ def _contents(
         else:
             unknown.append(rig.tagged(source))
     reader = Reader(domain, store.settings.secret, tuple(profile.extractors.values()))
-    if len(unknown) <= MOST_IN_THIS_PROCESS:
+    if len(unknown) <= most_in_this_process:
         yield from ((source, reader.read(source)) for source in fetched(unknown))
     else:
         from domain_cbir.indexing.pool import read_all

@@ -1,6 +1,7 @@
 """Items: their frames, labels, groups and other columns."""
 
 import json
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -14,12 +15,18 @@ from domain_cbir.store.paths import source_of, stored_name
 from domain_cbir.store.records import Assignment, Candidate, Content, origin_of
 
 _LISTED = "(SELECT value FROM json_each(?))"
+# As a blob, because a name on disk need not be Unicode.
+_FILE_NAME = """(
+    SELECT file_name(CAST(coalesce(member, files.file) AS BLOB))
+    FROM placements JOIN files ON files.id = placements.file WHERE item = items.id AND position = 0
+)"""
 
 
 class Items:
     def __init__(self, db: Database, calibrations: Calibrations) -> None:
         self._db, self._calibrations = db, calibrations
         db.conn.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
+        db.conn.create_function("file_name", 1, _file_name, deterministic=True)
 
     def get(self, ids: Iterable[int] | None = None) -> Iterator[Item]:
         """These items, or all, in order of id."""
@@ -40,6 +47,41 @@ class Items:
             paths = list(dict.fromkeys(origin.path for origin in origins))
             meta = json.loads(found) | json.loads(given)
             yield Item(item_id, paths, len(origins), label, group, meta, origins, calibration=calibration)
+
+    def page(
+        self, ids: Iterable[int] | None, words: Sequence[str], offset: int, limit: int, *, private: bool
+    ) -> tuple[int, list[int]]:
+        """How many of these items, or of all, hold every word; and the ids on one page of them.
+
+        If `private`, words are not looked for in file names, or in the columns of label files.
+        """
+        meta = "found_meta" if private else "json_patch(found_meta, given_meta)"
+        texts = ["label", f"(SELECT group_concat(value, ' ') FROM json_each({meta}))"]
+        texts += [] if private else [_FILE_NAME]
+        text = " || ' ' || ".join(f"coalesce({one}, '')" for one in texts)
+        tests = [f"(instr(casefold({text}), ?) OR CAST(id AS TEXT) = ?)"] * len(words)
+        parameters = [form for word in words for form in (word.casefold(), word)]
+        if ids is not None:
+            tests, parameters = [f"id IN {_LISTED}", *tests], [json.dumps(list(ids)), *parameters]
+        if tests:
+            found = sorted(self._ids(" AND ".join(tests), parameters))
+            return len(found), found[offset : offset + limit]
+        rows = self._db.execute("SELECT id FROM items ORDER BY id LIMIT ? OFFSET ?", [limit, offset])
+        return self._db.execute("SELECT count(*) FROM items").fetchone()[0], [item for (item,) in rows]
+
+    def tally(self, key: str) -> dict[str, int]:
+        """How many items have each value of the label, the group or a meta `key`."""
+        if key in ("label", "group"):
+            sql = f'SELECT "{key}", count(*) FROM items WHERE "{key}" IS NOT NULL GROUP BY 1'
+            return dict(self._db.execute(sql))
+        sql = """
+            SELECT entry.value, count(*) FROM items, json_each(json_patch(found_meta, given_meta)) AS entry
+            WHERE entry.key = ? GROUP BY 1
+        """
+        return dict(self._db.execute(sql, [key]))
+
+    def key_of(self, item: int) -> str:
+        return str(self._db.execute("SELECT key FROM items WHERE id = ?", [item]).fetchone()[0])
 
     def places(self) -> Iterator[tuple[int, int, Source]]:
         """Each item's id with the id and place of each of its files, duplicates included.
@@ -222,3 +264,7 @@ class Items:
 
     def _ids(self, where: str, parameters: Sequence[str | None]) -> list[int]:
         return [item_id for (item_id,) in self._db.execute(f"SELECT id FROM items WHERE {where}", parameters)]
+
+
+def _file_name(path: bytes) -> str:
+    return os.path.basename(path.decode(errors="replace"))
