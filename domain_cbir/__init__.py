@@ -31,14 +31,20 @@ if TYPE_CHECKING:
     from domain_cbir.report.query_page import query_page
     from domain_cbir.report.runs_page import runs_page
     from domain_cbir.report.spreadsheet import save_samples
+    from domain_cbir.searching.listing import NoSuchItem, Page
+    from domain_cbir.searching.readings import Reading, Readings
 
 # Loaded on first use, so that `domain-cbir --help` does not wait for NumPy.
 _MODULE_OF = {
     "Collection": "collection",
     "Measure": "ranking.measure",
+    "NoSuchItem": "searching.listing",
+    "Page": "searching.listing",
     "Picture": "features.picture",
     "Profile": "features.profile",
     "Ranker": "ranking.ranker",
+    "Reading": "searching.readings",
+    "Readings": "searching.readings",
     "evaluation_page": "report.evaluation_page",
     "lot_page": "report.lot_page",
     "save_samples": "report.spreadsheet",
@@ -59,10 +65,14 @@ __all__ = [
     "Item",
     "LabelReport",
     "Measure",
+    "NoSuchItem",
+    "Page",
     "Picture",
     "Profile",
     "ProfileInfo",
     "Ranker",
+    "Reading",
+    "Readings",
     "Result",
     "Results",
     "Run",

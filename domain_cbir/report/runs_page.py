@@ -37,10 +37,10 @@ def _section(run: Run, profile: ProfileInfo | None) -> dict[str, object]:
     heat_maps = {
         name: (pictures.heat_map(one, np.max(one.values)), np.max(one.values)) for name, one in maps.items()
     }
-    return {"run": run, "profile": profile, "charts": list(_charts(run)), "heat_maps": heat_maps}
+    return {"run": run, "profile": profile, "charts": list(charts_of(run)), "heat_maps": heat_maps}
 
 
-def _charts(run: Run) -> Iterator[Markup]:
+def charts_of(run: Run) -> Iterator[Markup]:
     fitness, order = run.options["fitness"].replace("map", "mAP"), list(run.contenders)
     if lines := _convergence(run):
         yield line_chart(

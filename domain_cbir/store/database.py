@@ -67,7 +67,7 @@ def side_folder(path: Path) -> Path:
 
 def own_paths(path: Path) -> set[str]:
     """All that a collection puts on disk, which is no input even when it lies among the images."""
-    return {f"{path}{suffix}" for suffix in ("", "-wal", "-shm", "-journal", "-cache")}
+    return {f"{path}{suffix}" for suffix in ("", "-wal", "-shm", "-journal", "-cache", "-server")}
 
 
 def is_vacant(path: Path) -> bool:
