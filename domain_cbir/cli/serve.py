@@ -1,0 +1,107 @@
+"""`serve` and `users`: the workbench, and who may use it."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from domain_cbir.cli import terminal
+from domain_cbir.cli.options import Db, Json, open_collection
+from domain_cbir.cli.terminal import note
+
+if TYPE_CHECKING:
+    from domain_cbir.web.workbench import Workbench
+
+
+def serve(
+    db: Db,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default the first free from 8765; 0 is any.")
+    ] = None,
+    viewer: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your DICOM viewer, with {study_uid} in its address.")
+    ] = None,
+    upload_limit: Annotated[int, typer.Option(min=1, metavar="MB", help="Of one upload.")] = 1024,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs users, TLS and --url.")
+    ] = "127.0.0.1",
+    url: Annotated[str | None, typer.Option("--url", help="The https address that users type.")] = None,
+    certificate: Annotated[Path | None, typer.Option(metavar="FILE", help="For TLS, as PEM.")] = None,
+    key: Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's key.")] = None,
+    proxy: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Of a proxy that provides TLS instead.")
+    ] = None,
+) -> None:
+    """Run the web workbench and its JSON API.
+
+    Example: `domain-cbir serve scans.db`
+    """
+    from domain_cbir.web import server
+    from domain_cbir.web.site import Site
+
+    site = Site(host, port, url, certificate, key, proxy, viewer, upload_limit)
+    server.serve(open_collection(db), site, _announce)
+
+
+def _announce(address: str, bench: "Workbench") -> None:
+    note(f"The workbench for {terminal.short(bench.collection.path)} is at:")
+    print(address, flush=True)
+    who = "Whoever has this address can see the collection." if bench.access.token else "Users sign in."
+    note(f"{who} Views and changes are logged in {terminal.short(bench.audit.path)}. Ctrl-C stops it.")
+
+
+def users(
+    db: Db,
+    add: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Add a user, or set a new password. It is asked for.")
+    ] = None,
+    token: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Print a new token for the user's scripts.")
+    ] = None,
+    remove: Annotated[str | None, typer.Option(metavar="NAME", help="End the user's access at once.")] = None,
+    json: Json = False,
+) -> None:
+    """List, add or remove the workbench's named users.
+
+    Example: `domain-cbir users scans.db --add reader1`
+    """
+    from domain_cbir.web.audit import Audit
+    from domain_cbir.web.own_files import server_folder
+    from domain_cbir.web.users import Users
+
+    if sum(name is not None for name in (add, token, remove)) > 1:
+        raise typer.BadParameter("give one of --add, --token and --remove.")
+    folder = server_folder(open_collection(db).path)
+    known, audit = Users(folder), Audit(folder)
+    if token is not None:
+        secret = known.new_token(token)
+        audit.record(None, "terminal", "new token", name=token)
+        terminal.print_json({"token": secret}) if json else print(secret)
+        return
+    if add is not None:
+        is_first = not known.all()
+        known.set_password(add, _new_password())
+        audit.record(None, "terminal", "set password", name=add)
+        if is_first:
+            note("From its next start, `serve` asks for a name and password, and prints no token.")
+    if remove is not None:
+        known.remove(remove)
+        audit.record(None, "terminal", "remove user", name=remove)
+    _list_users({name: bool(user.token) for name, user in known.all().items()}, json)
+
+
+def _list_users(has_token: dict[str, bool], json: bool) -> None:
+    if json:
+        terminal.print_json([{"name": name, "has_token": has} for name, has in has_token.items()])
+    elif has_token:
+        terminal.print_table(("user", "token"), ((name, "yes" * has) for name, has in has_token.items()))
+    else:
+        note("No named users, so `serve` prints a token. --add NAME makes one.")
+
+
+def _new_password() -> str:
+    """Never from an option, which the shell's history and other users of the machine would see."""
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().rstrip("\r\n")
+    return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))

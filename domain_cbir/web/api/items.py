@@ -1,0 +1,118 @@
+"""The collection, its items and their pictures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from domain_cbir import Item, as_json
+from domain_cbir.web.api.shapes import LARGEST, Count, IdInPath, ItemPage, ShownItem
+from domain_cbir.web.pictures import usual_window
+from domain_cbir.web.refusals import Refused
+from domain_cbir.web.workbench import Visit, Visiting
+
+router = APIRouter(tags=["Items"])
+Offset = Annotated[int, Query(ge=0, le=LARGEST, description="How many to pass over.")]
+Limit = Annotated[int, Query(ge=1, le=500, description="How many to list.")]
+Side = Annotated[int, Query(ge=16, le=2048, description="The longest side, in pixels.")]
+A_PICTURE: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {"image/jpeg": {}}}}}
+
+
+class Summary(BaseModel):
+    domain: str
+    features: str
+    profile: str
+    items: int
+    frames: int
+    groups: int
+    labels: dict[str, int]
+    unlabelled: int
+    missing_files: int
+    unfinished: bool
+
+
+@dataclass
+class Look:
+    side: Side = 512
+    window: Annotated[
+        str, Query(description="A preset. A frame that lacks it is shown in its usual one.")
+    ] = ""
+
+
+@router.get("/info")
+def summarise(visit: Visiting) -> Summary:
+    """What the collection holds."""
+    return Summary(**as_json(visit.collection.info()))
+
+
+@router.get("/items")
+def list_items(
+    visit: Visiting,
+    where: Annotated[list[str] | None, Query(description="KEY=VALUE. It repeats, as --where does.")] = None,
+    text: Annotated[str, Query(max_length=200, description="Words to look for, or an id.")] = "",
+    offset: Offset = 0,
+    limit: Limit = 50,
+) -> ItemPage:
+    """A page of the items, in order of id."""
+    conditions = allowed(visit, _parsed(where or []))
+    found = visit.collection.page(where=conditions, text=text, offset=offset, limit=limit)
+    visit.log("list", items=[item.id for item in found.items])
+    shown = [ShownItem.of(item, visit.bench) for item in found.items]
+    return ItemPage(total=found.total, offset=offset, items=shown)
+
+
+@router.get("/items/{item_id}")
+def get_item(visit: Visiting, item_id: IdInPath) -> ShownItem:
+    """One item."""
+    return ShownItem.of(viewed(visit, item_id), visit.bench)
+
+
+@router.get("/items/{item_id}/windows")
+def list_windows(visit: Visiting, item_id: IdInPath) -> list[str]:
+    """The window presets that an item's frames can be shown in."""
+    return windows_of(visit, visit.collection.item(item_id))
+
+
+@router.get("/items/{item_id}/frames/{frame}", **A_PICTURE)
+def get_frame(visit: Visiting, item_id: IdInPath, frame: Count, look: Annotated[Look, Depends()]) -> Response:
+    """A frame's picture, read from its source."""
+    return picture_of(visit, viewed(visit, item_id), frame, look)
+
+
+def viewed(visit: Visit, item_id: int) -> Item:
+    item = visit.collection.item(item_id)
+    visit.log_once("view", item=item_id)
+    return item
+
+
+def picture_of(visit: Visit, item: Item, frame: int, look: Look) -> Response:
+    windows = visit.bench.pictures.of(item, frame, look.side)
+    return Response(windows.get(look.window) or windows[usual_window(list(windows))], media_type="image/jpeg")
+
+
+def windows_of(visit: Visit, item: Item) -> list[str]:
+    """There are none if its file is missing, or may not be shown."""
+    try:
+        return list(visit.bench.pictures.of(item, item.frames // 2, Look.side))
+    except Refused:
+        return []
+
+
+def allowed(visit: Visit, where: Mapping[str, str | list[str]]) -> Mapping[str, str | list[str]]:
+    """A filter on a column that pages hide would give its values away."""
+    shown = visit.collection.domain.meta_for_pages(dict.fromkeys(where, ""))
+    if hidden := where.keys() - {"label", "group", *shown}:
+        raise Refused(400, f"The workbench cannot filter on {min(hidden)!r}. Use a key that its items show.")
+    return where
+
+
+def _parsed(conditions: list[str]) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for key, equals, value in (one.partition("=") for one in conditions if one):
+        if not equals:
+            raise Refused(422, "`where` is written KEY=VALUE, as in where=modality=CT.")
+        where.setdefault(key, []).append(value)
+    return where

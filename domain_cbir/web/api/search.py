@@ -1,0 +1,105 @@
+"""Searches, with regions and feedback."""
+
+from collections import Counter
+
+from fastapi import APIRouter
+
+from domain_cbir import CbirError, Item, NoSuchItem, Reading, Results, Session
+from domain_cbir.web.api.items import allowed
+from domain_cbir.web.api.shapes import Answer, Question, ShownHit, ShownItem
+from domain_cbir.web.refusals import Refused
+from domain_cbir.web.workbench import Visit, Visiting
+
+router = APIRouter(tags=["Search"])
+
+
+@router.post("/search")
+def search(visit: Visiting, question: Question) -> Answer:
+    """The items most like an item or an upload: never itself, nor by default its patient or bale."""
+    return answer_of(visit, searched(visit, question))
+
+
+@router.get("/sessions")
+def list_sessions(visit: Visiting) -> list[Session]:
+    """The sessions of feedback."""
+    return visit.collection.sessions()
+
+
+@router.post("/sessions/{name}/undo")
+def undo_round(visit: Visiting, name: str) -> Session:
+    """Take back a session's last round of judgements."""
+    session = visit.collection.undo(name)
+    visit.log("undo", session=name)
+    return session
+
+
+@router.delete("/sessions/{name}", status_code=204)
+def delete_session(visit: Visiting, name: str) -> None:
+    """Remove a session and its judgements."""
+    visit.collection.delete_session(name)
+    visit.log("delete session", session=name)
+
+
+def searched(visit: Visit, question: Question) -> Results:
+    query: int | Reading = question.item or (
+        visit.bench.uploads.use(visit.user, question.upload or "").reading(question.query)
+    )
+    try:
+        results = _search(visit, query, question)
+    except (Refused, NoSuchItem):
+        raise
+    except CbirError as error:
+        raise Refused(400, _without_paths(str(error), _item_of(visit, query))) from error
+    asked = question.model_dump(
+        include={"item", "upload", "profile", "session", "relevant", "irrelevant"}, exclude_defaults=True
+    )
+    visit.log("search", **asked, hits=[hit.id for hit in results[0].hits])
+    return results
+
+
+def answer_of(visit: Visit, results: Results) -> Answer:
+    (result,) = results
+    return Answer(
+        query=ShownItem.of(result.query, visit.bench),
+        hits=[ShownHit.of_hit(hit, visit.bench) for hit in result.hits],
+        skipped=Counter(one.reason for one in results.skipped),
+        **{name: getattr(result, name) for name in ("vote", "outside", "place", "feedback")},
+    )
+
+
+def _search(visit: Visit, query: int | Reading, question: Question) -> Results:
+    frames, box = question.frames, question.box
+    if frames or box or question.outline:
+        item = _item_of(visit, query)
+        first = _first_frame(question, item)
+        if question.outline:
+            box = visit.collection.box_at(item.origins[first], question.outline)
+    as_given = {"profile", "same_group", "group", "exact", "relevant", "irrelevant", "session", "learner"}
+    return visit.collection.search(
+        query,
+        question.k,
+        where=allowed(visit, question.where),
+        slices=(frames[0] + 1, frames[1] + 1) if frames else None,
+        box=box,
+        **question.model_dump(include=as_given),
+    )
+
+
+def _first_frame(question: Question, item: Item) -> int:
+    """Checked here, because the library's messages count slices from 1."""
+    first, last = question.frames or (0, item.frames - 1)
+    if not first <= last < item.frames:
+        raise Refused(400, f"The query has no frames {first} to {last}. Choose from 0 to {item.frames - 1}.")
+    if (question.box or question.outline) and first != last:
+        raise Refused(400, "A box lies on one frame. Choose it, as in `frames: [3, 3]`.")
+    return first
+
+
+def _item_of(visit: Visit, query: int | Reading) -> Item:
+    return query.item if isinstance(query, Reading) else visit.collection.item(query)
+
+
+def _without_paths(message: str, query: Item) -> str:
+    for path in query.paths:
+        message = message.replace(path, "The query's file")
+    return message

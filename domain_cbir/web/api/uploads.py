@@ -1,0 +1,88 @@
+"""Queries that are not in the collection."""
+
+import shutil
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+
+from domain_cbir import CbirError, Readings
+from domain_cbir.web.api.items import A_PICTURE, Look, picture_of
+from domain_cbir.web.api.shapes import Count, ShownItem, ShownUpload, UploadId
+from domain_cbir.web.receiving import receive_files
+from domain_cbir.web.refusals import Refused
+from domain_cbir.web.uploads import Upload
+from domain_cbir.web.workbench import Visit, Visiting
+
+router = APIRouter(tags=["Uploads"])
+# Written out, because these routes read their form as a stream.
+_FILES = {"type": "array", "items": {"type": "string", "format": "binary"}, "description": "Images or zips."}
+_FORM = {"type": "object", "required": ["files"], "properties": {"files": _FILES}}
+TAKES_FILES = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
+
+
+@router.post("/uploads", status_code=201, openapi_extra=TAKES_FILES)
+async def upload(visit: Visiting) -> ShownUpload:
+    """Send files or zips to search with. They never enter the collection, and only you can use them."""
+    async with received(visit) as (folder, readings, skipped):
+        kept = await run_in_threadpool(visit.bench.uploads.keep, visit.user, folder, readings, skipped)
+    visit.log("upload", upload=kept.id, queries=len(readings))
+    return shown_upload(visit, kept)
+
+
+@router.get("/uploads/{upload_id}")
+def get_upload(visit: Visiting, upload_id: UploadId) -> ShownUpload:
+    """What an upload holds. Each use keeps it for another hour."""
+    return shown_upload(visit, visit.bench.uploads.use(visit.user, upload_id))
+
+
+@router.get("/uploads/{upload_id}/{query}/frames/{frame}", **A_PICTURE)
+def get_uploaded_frame(
+    visit: Visiting, upload_id: UploadId, query: Count, frame: Count, look: Annotated[Look, Depends()]
+) -> Response:
+    """The picture of a frame of one of an upload's queries."""
+    item = visit.bench.uploads.use(visit.user, upload_id).reading(query).item
+    return picture_of(visit, item, frame, look)
+
+
+@router.delete("/uploads/{upload_id}", status_code=204)
+def delete_upload(visit: Visiting, upload_id: UploadId) -> None:
+    """Remove an upload now."""
+    visit.bench.uploads.remove(visit.bench.uploads.use(visit.user, upload_id))
+
+
+@router.post("/uploads/{upload_id}/leave", status_code=204, include_in_schema=False)
+def leave_upload(visit: Visiting, upload_id: UploadId) -> None:
+    visit.bench.uploads.leave(visit.bench.uploads.use(visit.user, upload_id))
+
+
+def shown_upload(visit: Visit, kept: Upload) -> ShownUpload:
+    queries = [ShownItem.of(one.item, visit.bench) for one in kept.readings]
+    return ShownUpload(id=kept.id, queries=queries, skipped=kept.skipped)
+
+
+@asynccontextmanager
+async def received(visit: Visit) -> AsyncIterator[tuple[Path, Readings, Counter[str]]]:
+    """The request's files, decoded. Whatever goes wrong, they are removed."""
+    folder = visit.bench.uploads.new_folder()
+    try:
+        skipped = await receive_files(visit.request, folder, visit.bench.site.upload_bytes)
+        readings = await run_in_threadpool(_read, visit, folder)
+        yield folder, readings, skipped + Counter(one.reason for one in readings.skipped)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _read(visit: Visit, folder: Path) -> Readings:
+    try:
+        with visit.bench.one_job_for_the_workers:
+            return visit.collection.read(folder)
+    except CbirError as error:
+        message = str(error).replace(str(folder), "the upload").replace("Check the path", "Check the files")
+        raise Refused(422, message) from error

@@ -1,0 +1,85 @@
+"""Puts the guard, the API and the pages together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+
+from domain_cbir import CbirError
+from domain_cbir.web import api_docs, pages, signing_in
+from domain_cbir.web.api import items, search, tuning, uploads
+from domain_cbir.web.api.shapes import Problem
+from domain_cbir.web.guard import Guard
+from domain_cbir.web.refusals import Refused
+from domain_cbir.web.rendering import error_response
+from domain_cbir.web.workbench import Workbench
+
+SWEEP_SECONDS = 5
+_ABOUT = (
+    "All that the workbench does, for scripts. Items are named by id, and frames count from 0. "
+    "An error has a status of 400 or more, and says in `error` what to do."
+)
+
+
+def create_app(bench: Workbench) -> FastAPI:
+    app = FastAPI(
+        title="domain-cbir",
+        version=version("domain-cbir"),
+        description=_ABOUT,
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # both load their scripts from the internet
+        redoc_url=None,
+        lifespan=_clearing_uploads,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys((CbirError, RequestValidationError, HTTPException), _explained),
+    )
+    app.state.bench = bench
+    app.add_middleware(Guard, bench=bench)
+    token = Depends(HTTPBearer(auto_error=False))  # for the schema: the guard has checked it
+    for part in (items, uploads, search, tuning):
+        errors = {"model": Problem, "description": "Refused"}
+        app.include_router(part.router, prefix="/api", dependencies=[token], responses={"4XX": errors})
+    for part in (signing_in, pages, api_docs):
+        app.include_router(part.router)
+    app.mount("/static", StaticFiles(packages=[("domain_cbir.web", "static")]))
+    return app
+
+
+@asynccontextmanager
+async def _clearing_uploads(app: FastAPI) -> AsyncIterator[None]:
+    async def sweep() -> None:
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            await run_in_threadpool(app.state.bench.uploads.sweep)
+
+    sweeping = asyncio.create_task(sweep())
+    try:
+        yield
+    finally:
+        sweeping.cancel()
+        app.state.bench.uploads.close()
+
+
+async def _explained(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # its own answer would repeat what was sent
+        faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:3])
+        error = Refused(422, f"The request is not as /api/docs describes. {'; '.join(faults)}.")
+    elif isinstance(error, HTTPException):
+        nothing = "There is nothing at this address. Check it, or start from the collection."
+        error = (
+            error.__cause__
+            if isinstance(error.__cause__, Refused)
+            else Refused(  # met while reading a body
+                error.status_code, nothing if error.status_code == 404 else f"{error.detail}. See /api/docs."
+            )
+        )
+    assert isinstance(error, CbirError)
+    return error_response(request, error)

@@ -1,0 +1,41 @@
+"""Who viewed or changed what: one JSON object a line. It is given ids, and never a path or a secret."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from threading import Lock
+from time import monotonic
+
+from domain_cbir.web.own_files import owner_only
+from domain_cbir.web.refusals import Refused
+
+REPEAT_SECONDS = 60
+
+
+class Audit:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "audit.jsonl"
+        self._lock = Lock()
+        self._recent: set[str] = set()
+        self._recent_since = monotonic()
+
+    def record(self, user: str | None, address: str, action: str, **what: object) -> None:
+        """Nothing is shown that cannot be logged."""
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        line = json.dumps({"time": time, "user": user, "address": address, "action": action, **what})
+        try:
+            # Opened anew each time, so that the file can be rotated under a running server.
+            with self._lock, open(self.path, "a", encoding="ascii", opener=owner_only) as file:
+                file.write(f"{line}\n")
+        except OSError as error:
+            raise Refused(
+                503, f"The audit log cannot be written ({error.strerror}). Check the server's disk."
+            ) from error
+
+    def record_once(self, user: str | None, address: str, action: str, **what: object) -> None:
+        """At most once a minute, for what comes in floods, such as the slices of one series."""
+        if monotonic() - self._recent_since > REPEAT_SECONDS:
+            self._recent, self._recent_since = set(), monotonic()
+        if (key := repr((user, address, action, what))) not in self._recent:
+            self.record(user, address, action, **what)
+            self._recent.add(key)

@@ -1,0 +1,126 @@
+"""What every request passes before any route sees it, so that no route can forget a check."""
+
+import sys
+import traceback
+from contextlib import suppress
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from domain_cbir.errors import CbirError
+from domain_cbir.web.refusals import Refused
+from domain_cbir.web.rendering import error_response
+from domain_cbir.web.workbench import Workbench, address_of
+
+SMALL_BODY = 1 << 20
+_TAKE_FILES = ("/api/uploads", "/api/samples")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",  # a scan must not stay on a shared computer's disk
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, bench: Workbench) -> None:
+        self._app, self._bench = app, bench
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            if scope["type"] == "lifespan":
+                await self._app(scope, receive, send)
+            return
+        request, send = Request(scope), _with_headers(send)
+        try:
+            limited = self._admit(request, receive)
+        except CbirError as error:
+            with suppress(Refused):
+                self._bench.audit.record_once(None, address_of(request), "refused", why=str(error))
+            await error_response(request, error)(scope, receive, send)
+            return
+        try:
+            await self._app(scope, limited, send)
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            _report(error)
+            fault = Refused(500, "The server failed. Its terminal says where: please report that.")
+            await error_response(request, fault)(scope, receive, send)
+
+    def _admit(self, request: Request, receive: Receive) -> Receive:
+        site, path = self._bench.site, request.scope["path"]
+        if not site.answers_to(request.headers.get("host", "")):
+            raise Refused(400, "This server does not answer to that name. Use the address that it printed.")
+        if site.has_tls and request.scope["scheme"] != "https":
+            raise Refused(403, "This request did not come over TLS. Use the address that starts with https.")
+        _check_origin(request)
+        request.state.user = self._user(request)
+        if not (request.state.user or _is_public(request)):
+            raise Refused(401, "Sign in, or send a token in the header `Authorization: Bearer TOKEN`.")
+        return _limited(request, receive, site.upload_bytes if path in _TAKE_FILES else SMALL_BODY)
+
+    def _user(self, request: Request) -> str | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return self._bench.access.bearer_of(token.strip())
+        user = self._bench.access.holder_of(request.cookies.get(self._bench.cookie, ""))
+        if user and request.method not in ("GET", "HEAD") and "origin" not in request.headers:
+            raise Refused(403, "A cookie alone changes nothing without an Origin. Scripts send a token.")
+        return user
+
+
+def _is_public(request: Request) -> bool:
+    path = request.scope["path"]
+    return path == "/login" or path.startswith("/static/")
+
+
+def _check_origin(request: Request) -> None:
+    """Another site may link to a page, and nothing more. Another port of this machine is another site."""
+    headers = request.headers
+    own = f"{request.scope['scheme']}://{headers['host']}".lower()
+    is_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+    from_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_link
+    if from_elsewhere or headers.get("origin", own).lower() != own:
+        raise Refused(403, "This request came from another site. Open the workbench at its own address.")
+
+
+def _limited(request: Request, receive: Receive, limit: int) -> Receive:
+    """The declared length is checked first, and then the true one, as a chunked body declares none."""
+    too_large = Refused(413, f"That is over this server's limit of {limit >> 20:,} MB. Send less at a time.")
+    declared, received = request.headers.get("content-length", ""), 0
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+
+    async def counting() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise too_large
+        return message
+
+    return counting
+
+
+def _with_headers(send: Send) -> Send:
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            headers = MutableHeaders(scope=message)
+            for name, value in _HEADERS.items():
+                headers.setdefault(name, value)
+        await send(message)
+
+    return sending
+
+
+def _report(error: Exception) -> None:
+    """Without the error's own text, which may quote a path or a header."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    print(f"A request failed with {type(error).__name__} at:\n{frames}", file=sys.stderr, flush=True)

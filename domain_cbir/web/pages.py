@@ -1,0 +1,172 @@
+"""The pages for browsing, searching and tuning."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from threading import Lock
+from typing import Annotated
+from urllib.parse import urlencode
+
+import numpy as np
+from fastapi import APIRouter, Path, Query
+from starlette.responses import Response
+
+from domain_cbir import Hit, Item
+from domain_cbir.report.runs_page import charts_of
+from domain_cbir.web.api import items, search, tuning, uploads
+from domain_cbir.web.api.shapes import MOST_HITS, Count, IdInPath, Question, ShownItem, UploadId
+from domain_cbir.web.pictures import usual_window
+from domain_cbir.web.refusals import Refused
+from domain_cbir.web.rendering import page
+from domain_cbir.web.workbench import Visit, Visiting
+
+router = APIRouter(include_in_schema=False)
+PAGE_SIZE = 42
+PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]
+_SAMPLE, _MOST_FILTERS, _MOST_VALUES, _MOST_CHOICES = 200, 2, 12, 200
+_ONE_CHART_AT_A_TIME = Lock()  # Matplotlib's style is the whole process's
+
+
+@router.get("/")
+def collection_page(
+    visit: Visiting,
+    where: Annotated[list[str] | None, Query()] = None,
+    text: Annotated[str, Query(max_length=200)] = "",
+    number: PageNumber = 1,
+) -> Response:
+    where = [condition for condition in where or [] if condition]
+    found = items.list_items(visit, where, text, (number - 1) * PAGE_SIZE, PAGE_SIZE)
+    return page(
+        visit.request,
+        "collection.html",
+        found=found,
+        text=text,
+        where=where,
+        filters=_filters(visit),
+        paging=paging(number, found.total, PAGE_SIZE, text=text, where=where),
+    )
+
+
+@router.get("/items/{item_id}")
+def item_page(visit: Visiting, item_id: IdInPath) -> Response:
+    item = items.viewed(visit, item_id)
+    return _search_page(visit, item, {"item": item_id}, f"/api/items/{item_id}", upload=None)
+
+
+@router.get("/uploads/{upload_id}/{query}")
+def upload_page(visit: Visiting, upload_id: UploadId, query: Count) -> Response:
+    kept = visit.bench.uploads.use(visit.user, upload_id)
+    return _search_page(
+        visit,
+        kept.reading(query).item,
+        {"upload": upload_id, "query": query},
+        f"/api/uploads/{upload_id}/{query}",
+        upload=uploads.shown_upload(visit, kept),
+    )
+
+
+@router.post("/hits")
+def hits_fragment(visit: Visiting, question: Question) -> Response:
+    results = search.searched(visit, question)
+    answer = search.answer_of(visit, results)
+    return page(
+        visit.request,
+        "hits.html",
+        answer=answer,
+        has_more=len(answer.hits) == question.k < MOST_HITS,
+        views=[_for_the_viewer(hit) for hit in results[0].hits],
+        farthest=max((hit.distance for hit in answer.hits), default=0) or 1,
+    )
+
+
+@router.get("/runs")
+def runs_page(visit: Visiting) -> Response:
+    runs, profiles = tuning.list_runs(visit), tuning.list_profiles(visit)
+    return page(visit.request, "runs.html", runs=runs[::-1], profiles=profiles)
+
+
+@router.get("/runs/{run_id}")
+def run_page(visit: Visiting, run_id: IdInPath) -> Response:
+    run = tuning.get_run(visit, run_id)
+    profile = next((one for one in tuning.list_profiles(visit) if one.name == run.profile), None)
+    with _ONE_CHART_AT_A_TIME:
+        charts = len(list(charts_of(run)))
+    return page(visit.request, "run.html", run=run, profile=profile, charts=charts)
+
+
+@router.get("/runs/{run_id}/charts/{number}")
+def chart(visit: Visiting, run_id: IdInPath, number: Annotated[int, Path(ge=0, le=9)]) -> Response:
+    """A file of its own, because it has inline styles, which the pages forbid."""
+    with _ONE_CHART_AT_A_TIME:
+        for at, svg in enumerate(charts_of(tuning.get_run(visit, run_id))):
+            if at == number:
+                policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
+                return Response(str(svg), media_type="image/svg+xml", headers=policy)
+    raise Refused(404, f"Run {run_id} has no such chart. Open the run's page.")
+
+
+def paging(number: int, total: int, size: int, **kept: str | list[str]) -> dict[str, object]:
+    """The links to the pages on either side, which keep the filters."""
+    last = max(-(-total // size), 1)
+
+    def link(to: int) -> str:
+        return f"?{urlencode({key: one for key, one in kept.items() if one} | {'page': to}, doseq=True)}"
+
+    return {
+        "number": number,
+        "last": last,
+        "previous": link(min(number - 1, last)) if number > 1 else None,
+        "next": link(number + 1) if number < last else None,
+    }
+
+
+def _search_page(
+    visit: Visit, item: Item, asked: dict[str, object], pictures: str, upload: object
+) -> Response:
+    windows = items.windows_of(visit, item)
+    return page(
+        visit.request,
+        "search.html",
+        query=ShownItem.of(item, visit.bench),
+        asked=asked,
+        pictures=pictures,
+        upload=upload,
+        windows=windows if len(windows) > 1 else [],
+        window=usual_window(windows) if windows else "",
+        profiles=visit.collection.profiles(),
+        filters=_filters(visit),
+    )
+
+
+def _filters(visit: Visit) -> dict[str, dict[str, int]]:
+    """The commonest values of the label, and of the keys that sort the first items into few kinds."""
+    collection = visit.collection
+    keys = _keys_of_few_values(visit, collection.page(limit=_SAMPLE).items)
+    tallies = {key: collection.tally(key) for key in ("label", *keys)}
+    return {
+        key: dict(sorted(sorted(tally.items(), key=lambda entry: -entry[1])[:_MOST_CHOICES]))
+        for key, tally in tallies.items()
+        if tally
+    }
+
+
+def _keys_of_few_values(visit: Visit, sample: Iterable[Item]) -> list[str]:
+    values = defaultdict(list)
+    for item in sample:
+        for key, value in visit.collection.domain.meta_for_pages(item.meta).items():
+            values[key].append(value)
+    kinds = {key: len(set(listed)) for key, listed in values.items()}
+    few = [key for key, count in kinds.items() if 1 < count <= min(_MOST_VALUES, len(values[key]) / 3)]
+    return sorted(few, key=kinds.__getitem__)[:_MOST_FILTERS]
+
+
+def _for_the_viewer(hit: Hit) -> dict[str, object]:
+    blocks = list(hit.blocks.values())
+    return {
+        "id": hit.id,
+        "frames": hit.frames,
+        "matches": {match.query_frame: [match.frame, round(match.distance, 3)] for match in hit.matches},
+        "place": {"frame": hit.place.frame, "outline": hit.place.outline} if hit.place else None,
+        "blocks": {"edges": blocks[0].edges, "values": np.round(blocks[0].values, 6).tolist()}
+        if blocks
+        else None,
+    }

@@ -1,0 +1,127 @@
+"""Writes the files of a form into a folder as they arrive. A sender's names never choose the place."""
+
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import IO
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import File, FormParser, parse_options_header
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from domain_cbir.web.refusals import Refused
+
+MOST_FILES = 10_000
+UNPACKED_TIMES = 4  # zips may unpack to this many times the limit of an upload
+_ZIP, _CHUNK, _LONGEST_NAME = b"PK\x03\x04", 1 << 20, 60
+_NO_FILES = "No files came. Send them as multipart/form-data, in fields named `files`."
+
+
+async def receive_files(request: Request, folder: Path, limit: int) -> Counter[str]:
+    """Returns how many files were left out, by reason."""
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    if kind != b"multipart/form-data" or not options.get(b"boundary"):
+        raise Refused(415, _NO_FILES)
+    shelf = _Shelf(folder, UNPACKED_TIMES * limit)
+    try:
+        parser = FormParser(kind.decode(), None, shelf.take, boundary=options[b"boundary"])
+        async for chunk in request.stream():
+            await run_in_threadpool(parser.write, chunk)
+        parser.finalize()
+    except FormParserError as error:
+        raise Refused(400, "The upload is not a well-formed form. Send it again.") from error
+    if not shelf.count:
+        reasons = "; ".join(shelf.left_out)
+        raise Refused(422, f"Nothing in the upload can be used: {reasons}." if reasons else _NO_FILES)
+    return shelf.left_out
+
+
+class _Shelf:
+    """A file keeps its own name and its folder's, which may hold a bale's ID, and its neighbours."""
+
+    def __init__(self, folder: Path, room: int) -> None:
+        self._folder, self._room = folder, room
+        self._places: dict[tuple[str, ...], int] = {}
+        self.count = 0
+        self.left_out: Counter[str] = Counter()
+
+    def take(self, file: File) -> None:
+        name = (file.file_name or b"").decode(errors="replace")
+        with closing(file):
+            stream = file.file_object
+            stream.seek(0)
+            is_zip = stream.read(len(_ZIP)) == _ZIP
+            stream.seek(0)
+            if is_zip:
+                self._unpack(name, stream)
+            else:
+                self._write(name, _chunks(stream))
+
+    def _unpack(self, name: str, stream: IO[bytes]) -> None:
+        """Here, so that what a zip holds counts against the limits."""
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                for entry in archive.infolist():
+                    if entry.flag_bits & 1:
+                        self.left_out["in a zip with a password; unpack it first"] += 1
+                    elif not entry.is_dir():
+                        with archive.open(entry) as member:
+                            self._write_member(f"{name}/{entry.filename}", member)
+        except Refused:
+            raise
+        except Exception:  # each compression method has errors of its own
+            self.left_out["a damaged or truncated zip; copy it again from its source"] += 1
+
+    def _write_member(self, name: str, member: IO[bytes]) -> None:
+        is_zip = member.read(len(_ZIP)) == _ZIP
+        member.seek(0)
+        if is_zip:
+            self.left_out["a zip inside a zip; unpack the outer one"] += 1
+        else:
+            self._write(name, _chunks(member))
+
+    def _write(self, name: str, chunks: Iterator[bytes]) -> None:
+        self.count += 1
+        if self.count > MOST_FILES:
+            raise Refused(413, f"An upload may hold {MOST_FILES:,} files. Send one study or lot at a time.")
+        path = self._place_for(name)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = path.open("xb")
+        except OSError as error:
+            raise _cannot_keep(error) from error
+        with file:
+            for chunk in chunks:
+                self._room -= len(chunk)
+                if self._room < 0:
+                    raise Refused(413, "The zip unpacks to more than this server takes. Send a part of it.")
+                try:
+                    file.write(chunk)
+                except OSError as error:
+                    raise _cannot_keep(error) from error
+
+    def _place_for(self, name: str) -> Path:
+        *folders, file = re.split(r"[/\\]", name)
+        place = self._places.setdefault(tuple(folders), self.count)
+        within = Path(_harmless(folders[-1] if folders else ""), _harmless(file))
+        path = self._folder / f"{place:05}" / within
+        return self._folder / f"{self.count:05}" / within if path.exists() else path
+
+
+def _harmless(name: str) -> str:
+    name = re.sub(r"[^\w .#()+-]", "_", name)
+    if len(name) > _LONGEST_NAME:  # at 4 bytes a letter, that still fits any file system
+        name = name[: _LONGEST_NAME - 8] + name[-8:]
+    return name.rstrip(". ") or "_"
+
+
+def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: stream.read(_CHUNK), b"")
+
+
+def _cannot_keep(error: OSError) -> Refused:
+    return Refused(507, f"The upload cannot be kept ({error.strerror}). Check the server's disk.")

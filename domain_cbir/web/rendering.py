@@ -1,0 +1,62 @@
+"""Fills the templates, which escape all that they are given, and words errors for people or scripts."""
+
+from functools import cache
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+
+from domain_cbir import CbirError, NoSuchItem
+from domain_cbir.web.access import TOKEN_HOLDER
+from domain_cbir.web.refusals import Refused
+
+
+def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    bench, user = request.app.state.bench, getattr(request.state, "user", None)
+    html = (
+        _environment()
+        .get_template(template)
+        .render(
+            values,
+            path=request.scope["path"],
+            user=user,
+            is_named=user != TOKEN_HOLDER,
+            domain=bench.collection.domain,
+            title_of_collection=bench.collection.path.stem,
+            upload_bytes=bench.site.upload_bytes,
+        )
+    )
+    return HTMLResponse(html.encode(errors="replace"), status)
+
+
+def error_response(request: Request, error: CbirError) -> Response:
+    status = error.status if isinstance(error, Refused) else 404 if isinstance(error, NoSuchItem) else 400
+    collection = request.app.state.bench.collection.path
+    message = str(error).replace(str(collection), collection.name)
+    if "text/html" not in request.headers.get("accept", ""):
+        challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+        return JSONResponse({"error": message.encode(errors="replace").decode()}, status, challenge)
+    if status == 401 and request.method == "GET":
+        wanted = {"next": request.scope["path"]}
+        return RedirectResponse(f"/login?{urlencode(wanted)}", 303)
+    return page(request, "error.html", status, message=message, code=status)
+
+
+def counted(count: int, thing: str, things: str = "") -> str:
+    return f"{count:,} {thing if count == 1 else things or f'{thing}s'}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    templates = jinja2.PackageLoader("domain_cbir.web")
+    environment = jinja2.Environment(loader=templates, autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.trim_blocks = environment.lstrip_blocks = True
+    environment.filters |= {
+        "counted": counted,
+        "percent": "{:.0%}".format,
+        "decimals": lambda number, places=3: f"{number:.{places}f}",
+        "words": lambda key: key.replace("_", " "),
+    }
+    return environment

@@ -1,0 +1,116 @@
+"""Where a server listens, and what it must have before it may."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from string import Formatter
+from urllib.parse import quote, urlsplit
+
+from domain_cbir.errors import CbirError, require_whole
+
+VIEWER_FIELDS = ("study_uid", "series_uid", "accession_number")
+_EXAMPLE_VIEWER = "https://ohif.example.org/viewer?StudyInstanceUIDs={study_uid}"
+
+
+@dataclass(frozen=True)
+class Site:
+    """`url` is what users type, if that is not this machine. `proxy` is the address of one that adds TLS."""
+
+    host: str = "127.0.0.1"
+    port: int | None = None
+    url: str | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+    proxy: str | None = None
+    viewer: str | None = None
+    upload_megabytes: int = 1024
+
+    def __post_init__(self) -> None:
+        require_whole("The port", self.port or 0, 0, 65535)
+        require_whole("The limit of an upload", self.upload_megabytes, 1)
+        if self.key and not self.certificate:
+            raise CbirError("--key is the key of a certificate. Add --certificate.")
+        if self.viewer:
+            _check_viewer(self.viewer)
+        if self.proxy:
+            _check_proxy(self.proxy)
+        if self.is_shared:
+            self._check_sharing()
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other machines can reach it."""
+        return bool(self.url or self.proxy) or not is_loopback(self.host)
+
+    @property
+    def has_tls(self) -> bool:
+        return bool(self.certificate or self.proxy)
+
+    @property
+    def upload_bytes(self) -> int:
+        return self.upload_megabytes << 20
+
+    def answers_to(self, host: str) -> bool:
+        """Whether a Host header names this server. The port is free, because a tunnel changes it."""
+        name = _host_name(f"//{host}")
+        return name == _host_name(self.url) if self.url else is_loopback(name)
+
+    def viewer_link(self, meta: Mapping[str, str]) -> str | None:
+        if not self.viewer or not all(meta.get(name) for name in _fields(self.viewer)):
+            return None
+        return self.viewer.format_map({name: quote(meta[name], safe="") for name in _fields(self.viewer)})
+
+    def _check_sharing(self) -> None:
+        if not self.has_tls:
+            raise CbirError(
+                "Serving other machines needs TLS, or passwords and images would travel in the clear. "
+                "Add --certificate and --key, or --proxy with the address of a proxy that provides it."
+            )
+        url = self.url or ""
+        if not (url.startswith("https://") and _host_name(url)) or urlsplit(url).path.strip("/"):
+            raise CbirError(
+                "Serving other machines needs the address that users will type, with no path after it. "
+                "Add it, as in --url https://cbir.example.org:8443."
+            )
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return name == "localhost" or ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _host_name(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return ""
+    return "" if "@" in parts.netloc else parts.hostname or ""
+
+
+def _fields(template: str) -> list[str]:
+    """What stands in each pair of braces."""
+    return [
+        f"{name}{conversion or ''}{style}"
+        for _, name, style, conversion in Formatter().parse(template)
+        if name is not None
+    ]
+
+
+def _check_viewer(template: str) -> None:
+    try:
+        fields, scheme = set(_fields(template)), urlsplit(template).scheme
+    except ValueError:
+        fields, scheme = set(), ""
+    if not fields or fields - set(VIEWER_FIELDS) or scheme in ("", "javascript", "data", "file"):
+        names = ", ".join(f"{{{name}}}" for name in VIEWER_FIELDS)
+        raise CbirError(f"--viewer must be a URL with some of {names} in it, such as {_EXAMPLE_VIEWER}")
+
+
+def _check_proxy(address: str) -> None:
+    try:
+        ip_network(address)
+    except ValueError as error:
+        raise CbirError(f"--proxy cannot be {address!r}. Give its IP address, such as 127.0.0.1.") from error

@@ -1,0 +1,58 @@
+// What every page has: the list of keys, sending files, filters, and arrows in a grid or table.
+
+import { bindKeys, onKey } from "./keys.js";
+import "./sending.js";
+import { complain, post } from "./server.js";
+
+bindKeys({
+  "?": () => document.getElementById("keys").showModal(),
+  o: () => document.getElementById("pick-files").click(),
+});
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  if (!button) return;
+  const { opens, picks, posts } = button.dataset;
+  if (opens) document.getElementById(opens).showModal();
+  if (picks) document.getElementById(picks).click();
+  if (posts) postAndReload(button);
+  if (button.closest("#toast")) complain("");
+});
+
+async function postAndReload(button) {
+  button.disabled = true;
+  try {
+    await post(button.dataset.posts);
+    location.reload();
+  } catch (error) {
+    complain(error.message);
+    button.disabled = false;
+  }
+}
+
+// A choice by mouse applies at once, and gives the keys back to the page. By keyboard, each arrow is a change.
+for (const select of document.querySelectorAll(".filters select, .desk select")) {
+  let byKeyboard = false;
+  select.addEventListener("keydown", () => (byKeyboard = true));
+  select.addEventListener("pointerdown", () => (byKeyboard = false));
+  select.addEventListener("change", () => {
+    if (byKeyboard) return;
+    select.blur();
+    select.closest(".filters")?.requestSubmit();
+  });
+}
+
+const markBroken = (image) => image.closest?.(".thumbnail")?.classList.add("broken");
+document.addEventListener("error", (event) => markBroken(event.target), true);
+[...document.images].filter((image) => image.complete && !image.naturalWidth).forEach(markBroken);
+
+onKey((name) => {
+  const links = [...document.querySelectorAll("[data-arrows] a")];
+  if (!links.length) return false;
+  const top = (link) => link.getBoundingClientRect().top;
+  const across = links.filter((link) => top(link) === top(links[0])).length;
+  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[name];
+  const at = links.indexOf(document.activeElement);
+  if (step) links[at < 0 ? 0 : at + step]?.focus();
+  return Boolean(step);
+});

@@ -1,0 +1,96 @@
+// Files, folders and zips, chosen or dropped, on their way to a search or to grading.
+
+import { UNREACHABLE, complain, problemIn } from "./server.js";
+
+const veil = document.getElementById("drop-veil");
+const dialog = document.getElementById("sending");
+const progress = dialog.querySelector("progress");
+
+const PURPOSES = {
+  search: { address: () => "/api/uploads", page: (upload) => `/uploads/${upload.id}/0` },
+};
+
+function send(files) {
+  const limit = Number(document.body.dataset.uploadBytes);
+  const size = files.reduce((sum, { file }) => sum + file.size, 0);
+  if (!files.length) return complain("There are no files in that. Choose images, a folder of them, or a zip.");
+  if (size > limit) {
+    const megabytes = (bytes) => Math.ceil(bytes / 2 ** 20).toLocaleString("en");
+    return complain(`That is ${megabytes(size)} MB, and this server takes ${megabytes(limit)} MB. Send less at a time.`);
+  }
+  const form = new FormData();
+  for (const { file, path } of files) form.append("files", file, path);
+  transmit(form, files.length, PURPOSES[document.body.dataset.drop]);
+}
+
+// With XMLHttpRequest, because fetch does not tell how much has been sent.
+function transmit(form, count, purpose) {
+  const request = new XMLHttpRequest();
+  const things = `${count.toLocaleString("en")} file${count === 1 ? "" : "s"}`;
+  request.upload.onprogress = ({ loaded, total }) => (progress.value = loaded / total);
+  request.upload.onload = () => showStage(`Reading ${things}`);
+  request.onloadend = () => dialog.close();
+  request.onerror = () => complain(UNREACHABLE);
+  request.onload = () => {
+    if (request.status === 201) location.assign(purpose.page(JSON.parse(request.responseText)));
+    else complain(problemIn(request.status, request.responseText));
+  };
+  complain("");
+  showStage(`Sending ${things}`);
+  dialog.onclose = () => request.abort();
+  dialog.showModal();
+  request.open("POST", purpose.address());
+  request.send(form);
+}
+
+function showStage(words) {
+  dialog.querySelector("h2").textContent = `${words}…`;
+  progress.removeAttribute("value");
+}
+
+const promised = (method) => new Promise(method);
+
+async function filesUnder(entry) {
+  if (entry.isFile) return [{ file: await promised(entry.file.bind(entry)), path: entry.fullPath }];
+  const reader = entry.createReader();
+  const found = [];
+  // A folder is listed 100 entries at a time.
+  for (let some; (some = await promised(reader.readEntries.bind(reader))).length; ) {
+    for (const child of some) found.push(...(await filesUnder(child)));
+  }
+  return found;
+}
+
+function filesOf(item) {
+  const entry = item.webkitGetAsEntry();
+  return entry ? filesUnder(entry) : [{ file: item.getAsFile(), path: item.getAsFile().name }];
+}
+
+const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
+
+document.addEventListener("dragstart", (event) => event.preventDefault()); // or a thumbnail would be sent
+document.addEventListener("dragover", (event) => {
+  if (!carriesFiles(event)) return;
+  event.preventDefault();
+  veil.hidden = false;
+});
+document.addEventListener("dragleave", (event) => (veil.hidden ||= !event.relatedTarget));
+document.addEventListener("drop", async (event) => {
+  if (!carriesFiles(event)) return;
+  event.preventDefault();
+  veil.hidden = true;
+  if (dialog.open) return;
+  try {
+    const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
+    send((await Promise.all(items.map(filesOf))).flat());
+  } catch {
+    complain("Some of those files cannot be read. Check their permissions, or send them as a zip.");
+  }
+});
+
+for (const picker of document.querySelectorAll("input[type=file]")) {
+  picker.addEventListener("change", () => {
+    send([...picker.files].map((file) => ({ file, path: file.webkitRelativePath || file.name })));
+    picker.value = "";
+  });
+}

@@ -1,0 +1,30 @@
+// Calls to the server, and what the user is told when one fails.
+
+export const UNREACHABLE = "The server does not answer. Check that it is still running.";
+
+export async function post(address, body, signal) {
+  let response;
+  try {
+    const headers = { "Content-Type": "application/json" };
+    response = await fetch(address, { method: "POST", headers, body: JSON.stringify(body), signal });
+  } catch (error) {
+    throw signal?.aborted ? error : new Error(UNREACHABLE);
+  }
+  if (!response.ok) throw new Error(problemIn(response.status, await response.text()));
+  return response;
+}
+
+export function problemIn(status, text) {
+  if (status === 401) return "You are signed out. Reload the page to sign in again.";
+  try {
+    return JSON.parse(text).error;
+  } catch {
+    return `The request failed with status ${status}. Try again.`; // a proxy's own page
+  }
+}
+
+export function complain(message) {
+  const toast = document.getElementById("toast");
+  toast.hidden = !message;
+  toast.querySelector("p").textContent = message;
+}

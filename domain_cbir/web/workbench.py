@@ -1,0 +1,59 @@
+"""What one server holds, and what each route is handed: that, and who is asking."""
+
+import secrets
+from dataclasses import dataclass
+from threading import Lock
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from domain_cbir import CbirError, Collection
+from domain_cbir.web.access import Access
+from domain_cbir.web.audit import Audit
+from domain_cbir.web.own_files import server_folder
+from domain_cbir.web.pictures import Pictures
+from domain_cbir.web.site import Site
+from domain_cbir.web.uploads import Uploads
+from domain_cbir.web.users import Users
+
+
+class Workbench:
+    def __init__(self, collection: Collection, site: Site) -> None:
+        folder = server_folder(collection.path)
+        self.collection, self.site = collection, site
+        self.access, self.audit = Access(Users(folder)), Audit(folder)
+        if site.is_shared and self.access.token:
+            raise CbirError(
+                "Serving other machines needs named users, so that the log can say who saw what. "
+                f"Add one with: domain-cbir users {collection.path} --add NAME"
+            )
+        self.uploads, self.pictures = Uploads(folder), Pictures(collection)
+        self.cookie = f"cbir-{secrets.token_hex(4)}"  # a browser shares cookies among a machine's ports
+        # There is one pool of workers, and a crash in it fails all that it is reading.
+        self.one_job_for_the_workers = Lock()
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    bench: Workbench
+    collection: Collection
+    user: str
+
+    def log(self, action: str, **what: object) -> None:
+        self.bench.audit.record(self.user, address_of(self.request), action, **what)
+
+    def log_once(self, action: str, **what: object) -> None:
+        self.bench.audit.record_once(self.user, address_of(self.request), action, **what)
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+async def _visit(request: Request) -> Visit:
+    bench = request.app.state.bench
+    return Visit(request, bench, bench.collection, request.state.user)
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
