@@ -17,6 +17,7 @@ from domain_cbir.cli import (
     index,
     pacs,
     query,
+    serve,
     tune,
 )
 from domain_cbir.cli.terminal import note
@@ -49,6 +50,8 @@ for command in (
     grade.grade,
     grade.samples,
     grade.decide,
+    serve.serve,
+    serve.users,
 ):
     app.command()(command)
 
