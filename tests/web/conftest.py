@@ -1,0 +1,60 @@
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from fastapi.testclient import TestClient
+
+from domain_cbir import Collection
+from domain_cbir.web import users
+from domain_cbir.web.app import create_app
+from domain_cbir.web.site import Site
+from domain_cbir.web.workbench import Workbench
+from tests.builders import write_labels, write_scan
+from tests.web.parts import NAME, SCRIPT
+
+
+@pytest.fixture(scope="session")
+def archive(tmp_path_factory):
+    """Patient A has two series. Every path, and a column of the labels, holds a patient's name."""
+    folder = tmp_path_factory.mktemp("web") / NAME
+    series = [("A", "1", "ct_chest"), ("A", "2", "ct_chest"), ("B", "1", "ct_chest"), ("C", "1", "ct_chest")]
+    series += [("D", "1", "ct_head"), ("E", "1", "mr_brain")]
+    for patient, number, anatomy in series:
+        described = {"SeriesDescription": f'">{SCRIPT}'} if patient == "D" else {}
+        write_scan(folder / f"{patient}{number}", patient, anatomy, number, **described)
+    rows = [(f"{one}{number}", SCRIPT if one == "D" else anatomy, NAME) for one, number, anatomy in series]
+    labels = write_labels(folder / "labels.csv", "path,label,remark", rows)
+    Collection.at(folder.parent / "scans.db", "medical").index(folder, labels=labels, workers=1)
+    return folder
+
+
+@pytest.fixture
+def scans(archive, tmp_path):
+    """Items 1 to 6 are A1, A2, B1, C1, D1 and E1."""
+    return Collection.open(shutil.copy(archive.parent / "scans.db", tmp_path))
+
+
+@pytest.fixture
+def quick_hashes(monkeypatch):
+    monkeypatch.setattr(users, "SCRYPT_COST", 16)
+
+
+@pytest.fixture
+def client_of():
+    """Starts a workbench in this process. Its client sends the start token, if there is one."""
+    with ExitStack() as running:
+
+        def start(collection, **options):
+            bench = Workbench(collection, Site(**options))
+            headers = {"Authorization": f"Bearer {bench.access.token}"} if bench.access.token else {}
+            root = bench.site.url or "http://127.0.0.1:8765"
+            client = TestClient(create_app(bench), root, headers=headers, follow_redirects=False)
+            client.bench = bench
+            return running.enter_context(client)
+
+        yield start
+
+
+@pytest.fixture
+def client(client_of, scans):
+    return client_of(scans)

@@ -1,0 +1,126 @@
+import os
+
+import pytest
+
+from domain_cbir.domains.medical import Medical
+from domain_cbir.web import receiving, uploads
+from tests.builders import write_photo, write_scan
+from tests.web.parts import NAME, form_of, hit_ids, refusal, searched, uploaded_files, zip_of
+
+
+def upload(client, files):
+    response = client.post("/api/uploads", files=files)
+    assert response.status_code == 201, response.text
+    return response.json()
+
+
+@pytest.fixture
+def known(archive):
+    return form_of((archive / "A1").iterdir())
+
+
+def test_an_upload_of_an_indexed_patient_leaves_that_patient_out(client, known, tmp_path):
+    later = form_of(write_scan(tmp_path / "later", "A", series="3"))
+    sent = upload(client, [*known, *later, ("files", ("notes.txt", b"notes"))])
+    assert ([one["id"] for one in sent["queries"]], sent["skipped"]) == ([1, None], {"not a DICOM file": 1})
+    for query in (0, 1):
+        assert sorted(hit_ids(client, upload=sent["id"], query=query)) == [3, 4, 5, 6]
+    assert {1, 2} <= set(hit_ids(client, upload=sent["id"], query=1, same_group=True))
+
+
+def test_an_upload_lasts_for_regions_and_feedback_and_then_goes(client, tmp_path):
+    members = {f"case/{path.name}": path.read_bytes() for path in write_scan(tmp_path / "new", "N")}
+    sent = upload(client, {"files": ("case.zip", zip_of(members))})["id"]
+    assert searched(client, upload=sent, frames=[0, 0], box=[14, 28, 20, 20])["hits"][0]["place"]
+    searched(client, upload=sent, session="case", relevant=[5])
+    assert hit_ids(client, upload=sent, session="case")[0] == 5
+    assert client.get(f"/api/uploads/{sent}/0/frames/3").headers["content-type"] == "image/jpeg"
+    assert len(uploaded_files(client)) == 4
+    client.delete(f"/api/uploads/{sent}")
+    assert uploaded_files(client) == []
+    assert "Send the files again" in refusal(client.post("/api/search", json={"upload": sent}))[1]
+
+
+def test_uploads_go_on_leaving_by_expiry_and_when_there_are_too_many(client, known, monkeypatch):
+    def kept_after(seconds):
+        monkeypatch.setattr(uploads, "monotonic", lambda: seconds)
+        client.bench.uploads.sweep()
+        return len(uploaded_files(client))
+
+    kept_after(0)
+    left, reloaded, _ = (upload(client, known[:1])["id"] for _ in range(3))
+    for one in (left, reloaded):
+        client.post(f"/api/uploads/{one}/leave")
+    client.get(f"/uploads/{reloaded}/0")
+    assert [kept_after(seconds) for seconds in (10, 60, 3601)] == [3, 2, 0]
+    for _ in range(uploads.MOST_FOR_A_USER + 1):
+        upload(client, known[:1])
+    assert len(uploaded_files(client)) == uploads.MOST_FOR_A_USER
+
+
+def test_a_new_server_clears_up_after_a_killed_one_but_not_a_living_one(client_of, client, scans, known):
+    upload(client, known)
+    dead = client.bench.uploads.folder.with_name("uploads-dead")
+    write_photo(dead / "left.png", 0)
+    dead.with_suffix(".lock").touch()
+    client_of(scans)
+    assert (dead.exists(), len(uploaded_files(client))) == (False, 4)
+
+
+def test_what_is_no_image_is_refused_with_its_reason(client, tmp_path):
+    cases = {
+        "not a DICOM file": b"plain text",
+        "an empty file": b"",
+        "a photo, not a DICOM file": write_photo(tmp_path / "photo.png", 0).read_bytes(),
+        "damaged or truncated zip": zip_of({"a": "b"})[:20],
+        "zip inside a zip": zip_of({"inner.zip": zip_of({"a": "b"})}),
+    }
+    for reason, data in cases.items():
+        status, message = refusal(client.post("/api/uploads", files={"files": (NAME, data)}))
+        assert (status, reason in message, NAME in message, str(tmp_path) in message) == (
+            422,
+            True,
+            False,
+            False,
+        )
+    assert client.post("/api/uploads", json={}).status_code == 415
+    form = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert client.post("/api/uploads", content=b"no form", headers=form).status_code == 400
+    assert list(client.bench.uploads.folder.iterdir()) == []
+
+
+def test_too_much_is_refused_and_leaves_nothing(client_of, scans, known, monkeypatch):
+    client = client_of(scans, upload_megabytes=1)
+    monkeypatch.setattr(receiving, "MOST_FILES", 3)
+    large = client.build_request("POST", "/api/uploads", files={"files": ("large", bytes(2 << 20))})
+    responses = {
+        "limit of 1 MB": client.send(large),
+        "Send less": client.post(
+            "/api/uploads",
+            content=iter([large.read()]),
+            headers={"Content-Type": large.headers["content-type"]},
+        ),
+        "unpacks to more": client.post("/api/uploads", files={"files": zip_of({"a": bytes(5 << 20)})}),
+        "may hold 3 files": client.post("/api/uploads", files=known),
+    }
+    assert all(one.status_code == 413 and reason in one.text for reason, one in responses.items())
+    assert list(client.bench.uploads.folder.iterdir()) == []
+
+
+def test_names_cannot_choose_the_place_and_equal_names_are_all_kept(client, known, tmp_path):
+    first, *others = (data for _, (_, data) in known)
+    climbing = zip_of({"../../../../escaped": first, str(tmp_path / "escaped"): others[0]})
+    files = [("files", ("../..", climbing)), *(("files", ("../" + "é" * 300, data)) for data in others[1:])]
+    assert upload(client, files)["queries"][0]["frames"] == len(uploaded_files(client)) == 4
+    assert len(list(tmp_path.rglob("escaped"))) == 2
+
+
+def test_a_decoder_that_crashes_costs_only_the_upload(client, known, tmp_path):
+    class Fragile(Medical):
+        def open(self, data, secret):
+            os._exit(1)
+
+    client.bench.collection.domain = Fragile()
+    response = client.post("/api/uploads", files=form_of(write_scan(tmp_path / "new", "N", count=1)))
+    assert (response.status_code, "decoder crashed" in response.text) == (422, True)
+    assert hit_ids(client, upload=upload(client, known)["id"])
