@@ -69,6 +69,8 @@ def _field(name: str, schema: Schema, required: bool) -> Schema:
 def _type(schema: Schema) -> str:
     if "$ref" in schema:
         return str(schema["$ref"].rpartition("/")[2])
+    if "enum" in schema:
+        return " | ".join(schema["enum"])
     if "anyOf" in schema:
         return " | ".join(map(_type, schema["anyOf"]))
     if "prefixItems" in schema:

@@ -14,8 +14,8 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
 from domain_cbir import CbirError
-from domain_cbir.web import api_docs, pages, signing_in
-from domain_cbir.web.api import items, search, tuning, uploads
+from domain_cbir.web import api_docs, grading_pages, pages, signing_in
+from domain_cbir.web.api import grading, items, search, tuning, uploads
 from domain_cbir.web.api.shapes import Problem
 from domain_cbir.web.guard import Guard
 from domain_cbir.web.refusals import Refused
@@ -44,10 +44,11 @@ def create_app(bench: Workbench) -> FastAPI:
     app.state.bench = bench
     app.add_middleware(Guard, bench=bench)
     token = Depends(HTTPBearer(auto_error=False))  # for the schema: the guard has checked it
-    for part in (items, uploads, search, tuning):
+    is_graded = bench.collection.domain.is_graded
+    for part in (items, uploads, search, *[grading] * is_graded, tuning):
         errors = {"model": Problem, "description": "Refused"}
         app.include_router(part.router, prefix="/api", dependencies=[token], responses={"4XX": errors})
-    for part in (signing_in, pages, api_docs):
+    for part in (signing_in, pages, *[grading_pages] * is_graded, api_docs):
         app.include_router(part.router)
     app.mount("/static", StaticFiles(packages=[("domain_cbir.web", "static")]))
     return app

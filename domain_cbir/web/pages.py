@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from threading import Lock
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -16,14 +15,13 @@ from domain_cbir.web.api import items, search, tuning, uploads
 from domain_cbir.web.api.shapes import MOST_HITS, Count, IdInPath, Question, ShownItem, UploadId
 from domain_cbir.web.pictures import usual_window
 from domain_cbir.web.refusals import Refused
-from domain_cbir.web.rendering import page
+from domain_cbir.web.rendering import OWN_STYLES, page
 from domain_cbir.web.workbench import Visit, Visiting
 
 router = APIRouter(include_in_schema=False)
 PAGE_SIZE = 42
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]
 _SAMPLE, _MOST_FILTERS, _MOST_VALUES, _MOST_CHOICES = 200, 2, 12, 200
-_ONE_CHART_AT_A_TIME = Lock()  # Matplotlib's style is the whole process's
 
 
 @router.get("/")
@@ -88,7 +86,7 @@ def runs_page(visit: Visiting) -> Response:
 def run_page(visit: Visiting, run_id: IdInPath) -> Response:
     run = tuning.get_run(visit, run_id)
     profile = next((one for one in tuning.list_profiles(visit) if one.name == run.profile), None)
-    with _ONE_CHART_AT_A_TIME:
+    with visit.bench.one_chart_at_a_time:
         charts = len(list(charts_of(run)))
     return page(visit.request, "run.html", run=run, profile=profile, charts=charts)
 
@@ -96,11 +94,10 @@ def run_page(visit: Visiting, run_id: IdInPath) -> Response:
 @router.get("/runs/{run_id}/charts/{number}")
 def chart(visit: Visiting, run_id: IdInPath, number: Annotated[int, Path(ge=0, le=9)]) -> Response:
     """A file of its own, because it has inline styles, which the pages forbid."""
-    with _ONE_CHART_AT_A_TIME:
+    with visit.bench.one_chart_at_a_time:
         for at, svg in enumerate(charts_of(tuning.get_run(visit, run_id))):
             if at == number:
-                policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
-                return Response(str(svg), media_type="image/svg+xml", headers=policy)
+                return Response(str(svg), media_type="image/svg+xml", headers=OWN_STYLES)
     raise Refused(404, f"Run {run_id} has no such chart. Open the run's page.")
 
 

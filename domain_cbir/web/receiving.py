@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,6 +19,11 @@ from domain_cbir.web.refusals import Refused
 MOST_FILES = 10_000
 UNPACKED_TIMES = 4  # zips may unpack to this many times the limit of an upload
 _ZIP, _CHUNK, _LONGEST_NAME = b"PK\x03\x04", 1 << 20, 60
+_INFLATED_BY_THE_CHUNK = (
+    zipfile.ZIP_STORED,
+    zipfile.ZIP_DEFLATED,
+)  # the others could fill the memory in one read
+_DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError
 _NO_FILES = "No files came. Send them as multipart/form-data, in fields named `files`."
 
 
@@ -28,10 +34,20 @@ async def receive_files(request: Request, folder: Path, limit: int) -> Counter[s
         raise Refused(415, _NO_FILES)
     shelf = _Shelf(folder, UNPACKED_TIMES * limit)
     try:
-        parser = FormParser(kind.decode(), None, shelf.take, boundary=options[b"boundary"])
+        parser = FormParser(
+            kind.decode(),
+            None,
+            shelf.take,
+            boundary=options[b"boundary"],
+            config={"UPLOAD_DIR": str(folder.parent)},
+        )
         async for chunk in request.stream():
             await run_in_threadpool(parser.write, chunk)
         parser.finalize()
+    except OSError as error:
+        raise Refused(
+            507, f"The upload cannot be kept ({error.strerror}). Check the server's disk."
+        ) from error
     except FormParserError as error:
         raise Refused(400, "The upload is not a well-formed form. Send it again.") from error
     if not shelf.count:
@@ -68,12 +84,12 @@ class _Shelf:
                 for entry in archive.infolist():
                     if entry.flag_bits & 1:
                         self.left_out["in a zip with a password; unpack it first"] += 1
+                    elif entry.compress_type not in _INFLATED_BY_THE_CHUNK:
+                        self.left_out["in a zip of an unusual compression; unpack it first"] += 1
                     elif not entry.is_dir():
                         with archive.open(entry) as member:
                             self._write_member(f"{name}/{entry.filename}", member)
-        except Refused:
-            raise
-        except Exception:  # each compression method has errors of its own
+        except _DAMAGED:
             self.left_out["a damaged or truncated zip; copy it again from its source"] += 1
 
     def _write_member(self, name: str, member: IO[bytes]) -> None:
@@ -89,20 +105,13 @@ class _Shelf:
         if self.count > MOST_FILES:
             raise Refused(413, f"An upload may hold {MOST_FILES:,} files. Send one study or lot at a time.")
         path = self._place_for(name)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = path.open("xb")
-        except OSError as error:
-            raise _cannot_keep(error) from error
-        with file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
             for chunk in chunks:
                 self._room -= len(chunk)
                 if self._room < 0:
                     raise Refused(413, "The zip unpacks to more than this server takes. Send a part of it.")
-                try:
-                    file.write(chunk)
-                except OSError as error:
-                    raise _cannot_keep(error) from error
+                file.write(chunk)
 
     def _place_for(self, name: str) -> Path:
         *folders, file = re.split(r"[/\\]", name)
@@ -121,7 +130,3 @@ def _harmless(name: str) -> str:
 
 def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: stream.read(_CHUNK), b"")
-
-
-def _cannot_keep(error: OSError) -> Refused:
-    return Refused(507, f"The upload cannot be kept ({error.strerror}). Check the server's disk.")

@@ -12,6 +12,13 @@ from domain_cbir import CbirError, NoSuchItem
 from domain_cbir.web.access import TOKEN_HOLDER
 from domain_cbir.web.refusals import Refused
 
+# For a report's page or chart, which holds its styles and pictures. It still runs no script.
+OWN_STYLES = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+    )
+}
+
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     bench, user = request.app.state.bench, getattr(request.state, "user", None)

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import signal
 import socket
 import ssl
 import warnings
@@ -30,10 +31,21 @@ def serve(collection: Collection, site: Site, announce: Callable[[str, Workbench
             bench.audit.record(None, site.host, "start")
             Thread(target=_warm_up, args=(collection,), daemon=True).start()
             announce(_address(bench, listener.getsockname()[1]), bench)
-            with suppress(KeyboardInterrupt):
-                server.run([listener])
+            _run(server, listener)
     finally:
         bench.uploads.close()
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+    """Each way of stopping it, a closed terminal too, ends in order, so that no upload is left."""
+
+    def stop(*_: object) -> None:
+        server.should_exit = True
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as by nohup
+            signal.signal(getattr(signal, name), stop)
+    server.run([listener])
 
 
 def _configuration(bench: Workbench) -> uvicorn.Config:

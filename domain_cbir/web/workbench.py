@@ -31,6 +31,7 @@ class Workbench:
         self.cookie = f"cbir-{secrets.token_hex(4)}"  # a browser shares cookies among a machine's ports
         # There is one pool of workers, and a crash in it fails all that it is reading.
         self.one_job_for_the_workers = Lock()
+        self.one_chart_at_a_time = Lock()  # Matplotlib's style is the whole process's
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,11 @@ export class Comparison {
     Object.assign(this, { pictures, frames: Number(frames), window });
     this.frame = Math.floor(this.frames / 2);
     const framesIn = (pane) => (pane === this.query ? this.frames : (this.#hit?.frames ?? 1));
-    this.#lens = new Lens([this.query, this.#other], () => this.draw(), (pane) => framesIn(pane) > 1);
+    this.#lens = new Lens(
+      [this.query, this.#other],
+      () => this.draw(),
+      (pane) => framesIn(pane) > 1,
+    );
     onWheelSteps(this.query, (step) => this.scrollTo(this.frame + step));
     onWheelSteps(this.#other, (step) => this.#scrollHitTo(this.#hitFrame + step));
     byId("query-slice").addEventListener("input", (event) => this.scrollTo(event.target.valueAsNumber));
@@ -56,7 +60,11 @@ export class Comparison {
     const onFrame = (place, frame) => (place?.frame === frame ? place.outline : null);
     const outline = draft ?? onFrame(this.region, this.frame);
     this.query.show(this.#queryPicture(this.frame), sliceWords(this.frame, this.frames), outline);
-    this.#other.show(hit && this.#hitPicture(this.#hitFrame), hit ? this.#hitWords() : "", onFrame(hit?.place, this.#hitFrame));
+    this.#other.show(
+      hit && this.#hitPicture(this.#hitFrame),
+      hit ? this.#hitWords() : "",
+      onFrame(hit?.place, this.#hitFrame),
+    );
     byId("blocks").hidden = !hit?.blocks;
     this.#other.tint(byId("blocks").ariaPressed === "true" && hit?.blocks);
     setSlider(byId("query-slice"), this.frame, this.frames);
@@ -113,7 +121,12 @@ export class Comparison {
 const sliceWords = (frame, frames) => (frames > 1 ? `Slice ${frame + 1} of ${frames}` : "");
 
 function setSlider(slider, frame, frames) {
-  Object.assign(slider, { max: frames - 1, value: frame, disabled: frames < 2, ariaValueText: sliceWords(frame, frames) });
+  Object.assign(slider, {
+    max: frames - 1,
+    value: frame,
+    disabled: frames < 2,
+    ariaValueText: sliceWords(frame, frames),
+  });
 }
 
 function onWheelSteps(pane, step) {

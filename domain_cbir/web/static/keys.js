@@ -25,8 +25,11 @@ function isForTheControl(event) {
 }
 
 document.addEventListener("keydown", (event) => {
-  const isTheBrowsers = (event.ctrlKey || event.altKey || event.metaKey) && !event.getModifierState("AltGraph");
-  if (!event.key || isTheBrowsers || document.querySelector("dialog[open]")) return;
+  const isTheBrowsers =
+    (event.ctrlKey || event.altKey || event.metaKey) && !event.getModifierState("AltGraph");
+  // A held key must not mark hit after hit, or accept sample after sample.
+  const isHeld = event.repeat && /^[a-z]$/i.test(event.key);
+  if (!event.key || isHeld || isTheBrowsers || document.querySelector("dialog[open]")) return;
   if (isForTheControl(event)) {
     if (event.key === "Escape") event.target.blur();
     return;
@@ -35,7 +38,9 @@ document.addEventListener("keydown", (event) => {
 });
 
 onKey((name) => {
-  const control = [...document.querySelectorAll("[data-key]:not([hidden])")].find((one) => one.dataset.key === name);
+  const control = [...document.querySelectorAll("[data-key]:not([hidden])")].find(
+    (one) => one.dataset.key === name,
+  );
   if (control?.matches("input, select")) control.focus();
   else control?.click();
   return Boolean(control);

@@ -17,7 +17,9 @@ export class Lens {
   constructor(panes, redraw, scrolls = () => false) {
     Object.assign(this, { panes, redraw });
     for (const pane of panes) {
-      pane.element.addEventListener("wheel", (event) => this.#wheel(pane, event, scrolls(pane)), { passive: false });
+      pane.element.addEventListener("wheel", (event) => this.#wheel(pane, event, scrolls(pane)), {
+        passive: false,
+      });
       pane.element.addEventListener("pointerdown", (event) => this.#drag(pane, event));
     }
     const zoomBy = { "+": 1.5, "-": 1 / 1.5, 0: 0 };
@@ -49,7 +51,8 @@ export class Lens {
 
   #wheel(pane, event, scrolls) {
     event.preventDefault();
-    if (event.ctrlKey || !scrolls) this.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 150), pane.pointOf(event));
+    if (event.ctrlKey || !scrolls)
+      this.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 150), pane.pointOf(event));
   }
 
   #drag(pane, start) {

@@ -2,7 +2,10 @@
 
 import { bindKeys, onKey } from "./keys.js";
 import "./sending.js";
-import { complain, post } from "./server.js";
+import { complain, post, tell } from "./server.js";
+
+tell(sessionStorage.news ?? "");
+sessionStorage.removeItem("news");
 
 bindKeys({
   "?": () => document.getElementById("keys").showModal(),

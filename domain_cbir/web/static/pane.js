@@ -65,7 +65,9 @@ export class Pane {
   /** Left, top, width and height in 0..1, or nothing. */
   mark(outline) {
     this.outline.hidden = !outline;
-    ["left", "top", "width", "height"].forEach((side, at) => (this.outline.style[side] = `${100 * outline?.[at]}%`));
+    ["left", "top", "width", "height"].forEach(
+      (side, at) => (this.outline.style[side] = `${100 * outline?.[at]}%`),
+    );
   }
 
   /** The more a block differs, the more it is tinted. */

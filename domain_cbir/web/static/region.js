@@ -30,7 +30,8 @@ export class RegionTool {
     const [x, y] = this.pane.pointOf(start);
     let outline = null;
     const move = (event) => {
-      if (!outline && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < A_CLICK) return;
+      if (!outline && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < A_CLICK)
+        return;
       const [toX, toY] = this.pane.pointOf(event);
       outline = [Math.min(x, toX), Math.min(y, toY), Math.abs(toX - x), Math.abs(toY - y)];
       this.pane.mark(outline);

@@ -1,22 +1,49 @@
 // Files, folders and zips, chosen or dropped, on their way to a search or to grading.
 
-import { UNREACHABLE, complain, problemIn } from "./server.js";
+import { UNREACHABLE, complain, problemIn, tell, tellOnTheNextPage } from "./server.js";
 
 const veil = document.getElementById("drop-veil");
 const dialog = document.getElementById("sending");
 const progress = dialog.querySelector("progress");
 
 const PURPOSES = {
-  search: { address: () => "/api/uploads", page: (upload) => `/uploads/${upload.id}/0` },
+  search: { verb: "Reading", address: () => "/api/uploads", page: (upload) => `/uploads/${upload.id}/0` },
+  grade: {
+    verb: "Grading",
+    address: () => `/api/samples?${typed("lot", "bale")}`,
+    page: pageOfGrades,
+    tooLate: "The photos had arrived, so they are still being graded.",
+  },
 };
+
+function typed(...names) {
+  const values = names.map((name) => [name, document.getElementById(`new-${name}`)?.value.trim()]);
+  return new URLSearchParams(values.filter(([, value]) => value));
+}
+
+function pageOfGrades({ samples, skipped }) {
+  const stored = samples.filter((one) => one.id);
+  const news = [`Graded ${counted(stored.length, "sample")}.`];
+  if (stored.length < samples.length)
+    news.push("Some photos are already part of a larger sample, which stands.");
+  for (const [reason, count] of Object.entries(skipped))
+    news.push(`Left out ${counted(count, "file")}: ${reason}.`);
+  tellOnTheNextPage(news.join(" "));
+  return stored.length === 1 ? `/samples/${stored[0].id}` : `/samples?show=all&${typed("lot")}`;
+}
+
+const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
 
 function send(files) {
   const limit = Number(document.body.dataset.uploadBytes);
   const size = files.reduce((sum, { file }) => sum + file.size, 0);
-  if (!files.length) return complain("There are no files in that. Choose images, a folder of them, or a zip.");
+  if (!files.length)
+    return complain("There are no files in that. Choose images, a folder of them, or a zip.");
   if (size > limit) {
     const megabytes = (bytes) => Math.ceil(bytes / 2 ** 20).toLocaleString("en");
-    return complain(`That is ${megabytes(size)} MB, and this server takes ${megabytes(limit)} MB. Send less at a time.`);
+    return complain(
+      `That is ${megabytes(size)} MB, and this server takes ${megabytes(limit)} MB. Send less at a time.`,
+    );
   }
   const form = new FormData();
   for (const { file, path } of files) form.append("files", file, path);
@@ -26,9 +53,12 @@ function send(files) {
 // With XMLHttpRequest, because fetch does not tell how much has been sent.
 function transmit(form, count, purpose) {
   const request = new XMLHttpRequest();
-  const things = `${count.toLocaleString("en")} file${count === 1 ? "" : "s"}`;
+  const things = counted(count, "file");
   request.upload.onprogress = ({ loaded, total }) => (progress.value = loaded / total);
-  request.upload.onload = () => showStage(`Reading ${things}`);
+  request.upload.onload = () => {
+    showStage(`${purpose.verb} ${things}`);
+    request.onabort = () => tell(purpose.tooLate);
+  };
   request.onloadend = () => dialog.close();
   request.onerror = () => complain(UNREACHABLE);
   request.onload = () => {
@@ -55,7 +85,7 @@ async function filesUnder(entry) {
   const reader = entry.createReader();
   const found = [];
   // A folder is listed 100 entries at a time.
-  for (let some; (some = await promised(reader.readEntries.bind(reader))).length; ) {
+  for (let some; (some = await promised(reader.readEntries.bind(reader))).length;) {
     for (const child of some) found.push(...(await filesUnder(child)));
   }
   return found;

@@ -24,7 +24,16 @@ export function problemIn(status, text) {
 }
 
 export function complain(message) {
+  tell(message, true);
+}
+
+export function tell(message = "", isProblem = false) {
   const toast = document.getElementById("toast");
   toast.hidden = !message;
+  toast.classList.toggle("bad", isProblem);
   toast.querySelector("p").textContent = message;
+}
+
+export function tellOnTheNextPage(message) {
+  sessionStorage.news = message;
 }

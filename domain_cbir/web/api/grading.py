@@ -1,0 +1,139 @@
+"""Cotton: samples, their suggested grades, and what classers decide."""
+
+import io
+import shutil
+from collections import Counter
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+
+from domain_cbir import CbirError, Readings, Sample, Samples, lot_page
+from domain_cbir.grades import Lot
+from domain_cbir.report.spreadsheet import workbook_of, write_samples
+from domain_cbir.web.access import TOKEN_HOLDER
+from domain_cbir.web.api.items import A_PICTURE, Limit, Offset, Side
+from domain_cbir.web.api.sample_shapes import Graded, SamplePage, ShownSample, Verdict
+from domain_cbir.web.api.shapes import Count, IdInPath
+from domain_cbir.web.api.uploads import TAKES_FILES, received
+from domain_cbir.web.refusals import Refused
+from domain_cbir.web.rendering import OWN_STYLES
+from domain_cbir.web.workbench import Visit, Visiting
+
+router = APIRouter(tags=["Grading"])
+REFERENCES = 5
+Name = Annotated[str | None, Query(max_length=200)]
+OneLot = Annotated[
+    str | None, Query(max_length=200, description="Only this lot. Empty is the samples that have none.")
+]
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+@router.post("/samples", status_code=201, openapi_extra=TAKES_FILES)
+async def grade_photos(visit: Visiting, lot: Name = None, bale: Name = None) -> Graded:
+    """Grade photos, which are kept with their samples. They are of one bale by `bale`, or by their names."""
+    async with received(visit) as (folder, readings, skipped):
+        samples = await run_in_threadpool(_graded, visit, readings, lot, bale)
+        await run_in_threadpool(shutil.rmtree, folder, ignore_errors=True)
+    visit.log("grade", samples=[one.id for one in samples])
+    skipped += Counter(one.reason for one in samples.skipped)
+    return Graded(samples=list(map(ShownSample.model_validate, samples)), skipped=skipped)
+
+
+@router.get("/samples")
+def list_samples(
+    visit: Visiting, lot: OneLot = None, to_review: bool = False, offset: Offset = 0, limit: Limit = 50
+) -> SamplePage:
+    """A page of the samples, in the order of grading. `to_review` gives the review queue."""
+    samples = visit.collection.samples(lot=lot, to_review=to_review, limit=limit, offset=offset)
+    total = sum(one.to_review if to_review else one.samples for one in lots_named(visit, lot))
+    visit.log("list", samples=[one.id for one in samples])
+    return SamplePage(total=total, offset=offset, samples=list(map(ShownSample.model_validate, samples)))
+
+
+@router.get("/samples/{sample_id}")
+def get_sample(visit: Visiting, sample_id: IdInPath) -> ShownSample:
+    """One sample, with its references and decisions."""
+    return ShownSample.model_validate(_viewed(visit, sample_id))
+
+
+@router.get("/samples/{sample_id}/photos/{photo}", **A_PICTURE)
+def get_photo(
+    visit: Visiting,
+    sample_id: IdInPath,
+    photo: Count,
+    overlay: Literal["photo", "trash", "blocks", "both"] = "photo",
+    side: Side = 1024,
+) -> Response:
+    """A sample's photo: plain, with rings round its trash, with its blocks of foreign matter, or both."""
+    views = visit.bench.pictures.of_sample(_viewed(visit, sample_id), photo, side)
+    return Response(views[overlay], media_type="image/jpeg")
+
+
+@router.post("/samples/{sample_id}/decision")
+def decide(visit: Visiting, sample_id: IdInPath, verdict: Verdict) -> ShownSample:
+    """Accept or override a sample's grade. The suggestion and earlier decisions stay on record."""
+    by = verdict.by.strip() if visit.user == TOKEN_HOLDER else visit.user
+    if not by:
+        raise Refused(422, "A decision needs the classer's name. Give it in `by`.")
+    _viewed(visit, sample_id)
+    sample = visit.collection.decide(
+        sample_id, verdict.grade, by=by, leaf_grade=verdict.leaf_grade, note=verdict.note
+    )
+    visit.log("decide", sample=sample_id, grade=sample.final_grade, suggested=sample.grade, by=by)
+    return ShownSample.model_validate(sample)
+
+
+@router.get("/grades")
+def list_grades(visit: Visiting) -> list[str]:
+    """The grades of the collection's scheme."""
+    return visit.collection.scheme().grades
+
+
+@router.get("/lots")
+def list_lots(visit: Visiting) -> list[Lot]:
+    """The lots, the last graded first."""
+    return visit.collection.lots()
+
+
+@router.get("/report", response_class=Response)
+def get_report(
+    visit: Visiting, lot: OneLot = None, format: Literal["html", "csv", "xlsx"] = "html"
+) -> Response:
+    """A lot's printable report, or its grades as a spreadsheet."""
+    samples = [
+        replace(one, paths=[photo.name for photo in one.photos]) for one in visit.collection.samples(lot=lot)
+    ]
+    visit.log("report", samples=[one.id for one in samples])
+    if format == "html":
+        with visit.bench.one_chart_at_a_time:
+            html = lot_page(visit.collection, samples)
+        return Response(html.encode(errors="replace"), headers=OWN_STYLES, media_type="text/html")
+    download = {"Content-Disposition": f'attachment; filename="grades.{format}"'}
+    if format == "xlsx":
+        return Response(workbook_of(samples), headers=download, media_type=_XLSX)
+    write_samples(samples, text := io.StringIO())
+    return Response(text.getvalue().encode("utf-8-sig", "replace"), headers=download, media_type="text/csv")
+
+
+def lots_named(visit: Visit, name: str | None) -> list[Lot]:
+    lots = visit.collection.lots()
+    return [one for one in lots if name is None or (one.name or "").lower() == name.strip().lower()]
+
+
+def _viewed(visit: Visit, sample_id: int) -> Sample:
+    try:
+        (sample,) = visit.collection.samples([sample_id])
+    except CbirError as error:
+        raise Refused(404, f"There is no sample {sample_id}. Look in the list of samples.") from error
+    visit.log_once("view", sample=sample_id)
+    return sample
+
+
+def _graded(visit: Visit, readings: Readings, lot: str | None, bale: str | None) -> Samples:
+    """Only the photos that a worker has decoded unharmed, since grading may decode in this process."""
+    paths = [one.item.paths[0] for one in readings]
+    with visit.bench.one_job_for_the_workers:
+        return visit.collection.grade(paths, REFERENCES, lot=lot, bale=bale, keep_photos=True)

@@ -1,0 +1,72 @@
+"""The JSON of grading. A photo has its file's name, and no path."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from domain_cbir.grades import Decision
+
+
+class _FromResult(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class ShownPhoto(_FromResult):
+    name: str
+    grade: str | None = Field(description="Of this photo alone.")
+    calibration: int | None
+    rd: float
+    plus_b: float
+    trash_area_percent: float
+    trash_count: int
+    foreign_blocks: list[list[int]] = Field(description="Rows and columns of a 22 x 22 grid.")
+
+
+class ShownReference(_FromResult):
+    id: int = Field(description="Its item.")
+    name: str
+    grade: str
+    leaf_grade: str | None
+    distance: float = Field(description="1 is as far as a reference usually is from its nearest.")
+
+
+class ShownSample(_FromResult):
+    id: int | None = Field(description="Null for only some of a stored sample's photos.")
+    name: str
+    bale: str | None
+    lot: str | None
+    date: str
+    grade: str | None = Field(description="The suggestion.")
+    confidence: float
+    shares: dict[str, float]
+    leaf_grade: str | None
+    final_grade: str | None = Field(description="The last decision's, or else the suggestion.")
+    final_leaf_grade: str | None
+    awaits_review: bool
+    reasons: list[str] = Field(description="Why it needs review.")
+    rd: float
+    plus_b: float
+    trash_area_percent: float
+    trash_count: int
+    estimated: bool = Field(description="The rig is fitted to neither tiles nor HVI.")
+    instrument: dict[str, str | float] = Field(description="What the lot's own sheet says of the bale.")
+    photos: list[ShownPhoto]
+    references: list[ShownReference]
+    decisions: list[Decision]
+
+
+class SamplePage(BaseModel):
+    total: int = Field(description="On all pages.")
+    offset: int
+    samples: list[ShownSample]
+
+
+class Graded(BaseModel):
+    samples: list[ShownSample]
+    skipped: dict[str, int] = Field(description="Files that gave no sample, by reason.")
+
+
+class Verdict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    grade: str | None = Field(None, description="Leave it out to accept the suggestion.")
+    leaf_grade: str | None = None
+    note: str = ""
+    by: str = Field("", description="The classer. A named user's decisions always carry that user's name.")

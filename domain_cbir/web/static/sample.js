@@ -1,0 +1,89 @@
+// The page of a sample: its photos beside a reference, and the classer's decision.
+
+import { bindKeys } from "./keys.js";
+import { Lens } from "./lens.js";
+import { Pane, clamp } from "./pane.js";
+import { complain, post, tellOnTheNextPage } from "./server.js";
+
+const byId = (id) => document.getElementById(id);
+const form = byId("decision");
+const button = form.querySelector("button");
+const photos = [...document.querySelectorAll("[data-photo]")];
+const references = [...document.querySelectorAll("[data-item]")];
+const panes = [new Pane("sample-pane"), new Pane("reference-pane")];
+const lens = new Lens(panes, draw);
+const shown = { photo: 0, reference: 0 };
+
+function draw() {
+  const [trash, foreign] = ["trash", "foreign"].map((id) => byId(id).ariaPressed === "true");
+  const overlay = trash && foreign ? "both" : trash ? "trash" : foreign ? "blocks" : "photo";
+  const side = Math.max(lens.side, 1024); // any smaller, and the rings would hide the trash
+  const reference = references[shown.reference];
+  const address = `/api/samples/${form.dataset.sample}/photos/${shown.photo}?overlay=${overlay}&side=${side}`;
+  panes[0].show(address, photos.length > 1 ? photos[shown.photo].dataset.photo : "");
+  panes[1].show(reference && `/api/items/${reference.dataset.item}/frames/0?side=${side}`);
+  byId("reference-caption").replaceChildren(
+    reference?.querySelector("template").content.cloneNode(true) ?? "",
+  );
+  photos.forEach((one, at) => (one.ariaPressed = at === shown.photo));
+  references.forEach((one, at) => (one.ariaPressed = at === shown.reference));
+}
+
+function show(what, number, among) {
+  shown[what] = clamp(number, 0, among.length - 1);
+  draw();
+}
+
+function nameTheButton() {
+  const { value } = form.elements.grade;
+  const { suggested } = button.dataset;
+  button.firstChild.textContent = value
+    ? `Override with ${value}`
+    : suggested
+      ? `Accept ${suggested}`
+      : "Choose a grade";
+  button.disabled = !(value || suggested);
+  button.lastChild.hidden = Boolean(value) || !suggested;
+}
+
+async function decide(event) {
+  event.preventDefault();
+  if (button.disabled) return;
+  button.disabled = true;
+  const verdict = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+  try {
+    const sample = await (await post(`/api/samples/${form.dataset.sample}/decision`, verdict)).json();
+    if (verdict.by) sessionStorage.classer = verdict.by;
+    tellOnTheNextPage(`Recorded ${sample.final_grade} for ${form.dataset.name}.`);
+    location.assign(form.dataset.then);
+  } catch (error) {
+    complain(error.message);
+    nameTheButton();
+  }
+}
+
+bindKeys({
+  ArrowDown: () => show("reference", shown.reference + 1, references),
+  ArrowUp: () => show("reference", shown.reference - 1, references),
+  ArrowRight: () => show("photo", shown.photo + 1, photos),
+  ArrowLeft: () => show("photo", shown.photo - 1, photos),
+  a: () => form.elements.grade.value || form.requestSubmit(),
+});
+photos.forEach((one, at) => one.addEventListener("click", () => show("photo", at, photos)));
+references.forEach((one, at) => one.addEventListener("click", () => show("reference", at, references)));
+for (const toggle of [byId("trash"), byId("foreign")]) {
+  toggle.addEventListener("click", () => {
+    toggle.ariaPressed = toggle.ariaPressed !== "true";
+    draw();
+  });
+}
+form.addEventListener("submit", decide);
+form.elements.grade.addEventListener("change", nameTheButton);
+form.elements.grade.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  form.requestSubmit();
+});
+if (form.elements.by) form.elements.by.value = sessionStorage.classer ?? "";
+addEventListener("pageshow", nameTheButton); // also after Back, which restores the form as it was left
+draw();
