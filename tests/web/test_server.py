@@ -37,7 +37,7 @@ def test_it_answers_many_clients_during_index_and_leaves_no_upload(scans, archiv
         # Item 7 is a new series of the uploaded patient.
         assert list(pool.map(query, range(20))) == [[3, 4, 5, 6, 8, 9]] * 20
         client.close()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)
         told = process.communicate(timeout=60)[1]
     assert (process.returncode, token in told, "Traceback" in told) == (0, False, False)
     assert [path.name for path in server_folder(scans.path).iterdir()] == ["audit.jsonl"]

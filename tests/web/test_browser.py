@@ -1,0 +1,157 @@
+"""A day's work in Chromium, against the real command, on parts of the real sets."""
+
+import base64
+import csv
+import os
+import re
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from domain_cbir import Collection
+from tests.builders import write_labels
+from tests.web.parts import SCRIPT, serving
+
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+PATIENCE = 90_000  # ms: the first search may have to compile its kernels
+DROP = """([name, data]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([Uint8Array.from(atob(data), (one) => one.charCodeAt(0))], name));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+expect.set_options(timeout=PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+@contextmanager
+def workbench(browser, collection):
+    """The first page. Nothing may reach the console, and nothing be asked of another server."""
+    faults = []
+    with serving(collection.path) as (_, address):
+        root = address.partition("/login")[0]
+        with browser.new_page(base_url=root, viewport={"width": 1366, "height": 768}) as page:
+            page.set_default_timeout(PATIENCE)
+            page.on("console", lambda message: faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+            page.on("request", lambda request: request.url.startswith(root) or faults.append(request.url))
+            page.goto(address)
+            yield page
+    assert faults == []
+
+
+def hits(page):
+    """Their ids, once the search has ended."""
+    expect(page.locator("#answer")).to_have_attribute("aria-busy", "false")
+    return page.locator("[data-hit]").evaluate_all("rows => rows.map(row => JSON.parse(row.dataset.hit).id)")
+
+
+def ids(results):
+    return [hit.id for hit in results[0].hits]
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def expect_picture(page, pane, pattern):
+    expect(page.locator(f"#{pane}-pane.shown")).to_have_attribute("data-address", re.compile(pattern))
+
+
+def drag_a_box(page, start, end):
+    stage = page.locator("#query-pane.shown .stage").bounding_box()
+    for (across, down), button in ((start, page.mouse.down), (end, page.mouse.up)):
+        page.mouse.move(stage["x"] + across * stage["width"], stage["y"] + down * stage["height"], steps=2)
+        button()
+    expect(page.locator("#hit-pane .outline")).to_be_visible()
+
+
+def test_a_reader_uploads_compares_marks_and_searches_for_a_region(browser, real_data, tmp_path):
+    folders = sorted((real_data / "ct_mr_regions/ct_abdomen").iterdir())
+    query, *series = (one for one in folders if 2 < len(list(one.rglob("*.dcm"))) <= 8)
+    chosen = [*series[:2], *folders[:2]]
+    labels = write_labels(tmp_path / "labels.csv", "path,label", [(one, SCRIPT) for one in chosen])
+    scans = Collection.at(tmp_path / "scans.db", "medical")
+    scans.index(chosen, labels=labels, workers=1)
+    expected = scans.search(query)
+
+    with workbench(browser, scans) as page:
+        expect(page.locator(".cards .label").first).to_have_text(SCRIPT)
+        page.set_input_files("#pick-folder", query)
+        assert hits(page) == ids(expected)
+        expect(page.locator(".notice")).to_have_text("A research aid, not a diagnosis.")
+
+        press(page, "ArrowDown", "ArrowRight", "1")
+        frame, hit = expected[0].query.frames // 2 + 1, expected[0].hits[1]
+        expect_picture(page, "query", f"/frames/{frame}.*window=lung")
+        expect_picture(page, "hit", f"/items/{hit.id}/frames/{hit.matches[frame].frame}.*window=lung")
+
+        press(page, "r")
+        assert hits(page)[0] == hit.id
+        page.get_by_label("Hit 2 is not relevant").click()
+        marked = hits(page)
+        page.reload()
+        assert hits(page) == marked == ids(scans.search(query, session=scans.sessions()[0].name))
+        press(page, "u")
+        assert len(hits(page)) == len(marked) + 1
+
+        with page.expect_request("**/hits") as asked:
+            drag_a_box(page, (0.4, 0.55), (0.6, 0.7))
+        assert asked.value.post_data_json["outline"] == pytest.approx([0.4, 0.55, 0.2, 0.15], abs=0.01)
+        press(page, "Escape")
+        assert hits(page)[0] == hit.id
+
+        with page.expect_request("**/hits") as asked:
+            press(page, "b", "ArrowDown", "Shift+ArrowRight", "Enter")
+        assert asked.value.post_data_json["outline"] == pytest.approx([0.4, 0.42, 0.22, 0.2])
+        expect(page.locator("#hit-pane .outline")).to_be_visible()
+
+
+def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
+    with open(real_data / "cotton_linter/labels.csv", newline="") as file:
+        rows = [(real_data / "cotton_linter" / row["path"], row["label"]) for row in csv.DictReader(file)]
+    references, sample = rows[::32], rows[1][0]
+    lab = Collection.at(tmp_path / "lab.db", "cotton")
+    labels = write_labels(tmp_path / "grades.csv", "path,label", references)
+    lab.index([path for path, _ in references], labels=labels, workers=1)
+
+    with workbench(browser, lab) as page:
+        page.evaluate(DROP, [sample.name, base64.b64encode(sample.read_bytes()).decode()])
+        found = hits(page)
+        assert found == ids(lab.search(sample))
+        press(page, "x")
+        assert found[0] not in hits(page)
+        drag_a_box(page, (0.3, 0.3), (0.5, 0.5))
+
+        page.get_by_role("link", name="Grading").click()
+        page.fill("#new-lot", "L1")
+        page.set_input_files("#pick-files", sample)
+        expect_picture(page, "sample", "/samples/1/photos/0")
+        (graded,) = lab.samples(lot="L1")
+        press(page, "t", "ArrowDown")
+        expect_picture(page, "sample", "overlay=(trash|both)")
+        expect_picture(page, "reference", f"/items/{graded.references[1].id}/")
+
+        page.get_by_label("Classer").fill("classer1")
+        press(page, "Escape", "g", "ArrowDown", "Enter")
+        expect(page.locator("#toast")).to_contain_text("Recorded")
+        other = next(grade for grade in lab.scheme().grades if grade != graded.grade)
+        assert [(one.by, one.grade) for one in lab.samples()[0].decisions] == [("classer1", other)]
+        page.goto("/samples?show=queue")
+        expect(page.get_by_text("Nothing waits for review")).to_be_visible()

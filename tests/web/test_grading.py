@@ -1,0 +1,93 @@
+import csv
+import io
+import shutil
+
+import numpy as np
+import openpyxl
+import pytest
+from PIL import Image
+
+from domain_cbir import Collection
+from domain_cbir.demo.lint import GRADES, bale_of, lint_photo
+from domain_cbir.web.own_files import server_folder
+from domain_cbir.web.users import Users
+from tests.web.parts import PASSWORD, SCRIPT, logged, refusal, uploaded_files
+
+FIRST, SECOND = list(GRADES)[:2]
+
+
+def write_lint(path, grade, seed):
+    random = np.random.default_rng(seed)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(lint_photo(bale_of(GRADES[grade], random), random)[:256, :256]).save(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """Samples 1 and 2 are of the lot A, and 3 of a lot whose name is markup. All wait for review."""
+    folder = tmp_path_factory.mktemp("lab")
+    for number, grade in enumerate([FIRST, SECOND] * 3):
+        write_lint(folder / "references" / grade / f"{number}.png", grade, number)
+    lab = Collection.at(folder / "lab.db", "cotton")
+    lab.index(folder / "references", label_from_folder=True, features="dark_specks", workers=1)
+    for number, lot in enumerate(["A", "A", SCRIPT], start=1):
+        photo = write_lint(folder / f"sample{number}.png", FIRST, 10 + number)
+        lab.grade(photo, lot=lot, bale=f"B{number}", min_confidence=1)
+    return lab.path
+
+
+@pytest.fixture
+def lab(original, tmp_path):
+    return Collection.open(shutil.copy(original, tmp_path))
+
+
+def test_uploaded_photos_are_graded_and_outlast_their_files(client_of, lab, tmp_path):
+    client, photos = (
+        client_of(lab),
+        [write_lint(tmp_path / f"{side}.png", SECOND, 20 + n) for n, side in enumerate("ab")],
+    )
+    (expected,) = lab.grade(photos, bale="77", store=False)
+    files = [("files", (path.name, path.read_bytes())) for path in photos] + [("files", ("notes", b"text"))]
+    response = client.post("/api/samples?lot=C&bale=77", files=files)
+    (sample,) = response.json()["samples"]
+    assert [sample[key] for key in ("id", "lot", "grade", "rd")] == [4, "C", expected.grade, expected.rd]
+    assert (response.json()["skipped"], uploaded_files(client)) == ({"not a photo": 1}, [])
+    plain, ringed = (client.get(f"/api/samples/4/photos/1?overlay={one}") for one in ("photo", "trash"))
+    assert (plain.status_code, plain.content == ringed.content) == (200, False)
+    assert [client.get(f"/api/samples/{path}").status_code for path in ("4/photos/2", "5")] == [404, 404]
+    assert str(tmp_path) not in response.text + client.get("/api/report?format=csv").text
+
+
+def test_a_decision_takes_a_sample_out_of_the_queue(client_of, lab):
+    client = client_of(lab)
+    assert 'href="/samples/1" data-key="n"' in client.get("/samples/2").text
+    assert refusal(client.post("/api/samples/1/decision", json={}))[0] == 422
+    assert "not a grade" in refusal(client.post("/api/samples/1/decision", json={"grade": "x", "by": "c"}))[1]
+    client.post("/api/samples/1/decision", json={"grade": SECOND, "by": "classer1"})
+    assert (lab.samples([1])[0].final_grade, logged(client)[-1]["by"]) == (SECOND, "classer1")
+    queue = client.get("/api/samples?lot=a&to_review=true").json()
+    assert (queue["total"], [one["id"] for one in queue["samples"]]) == (1, [2])
+    assert client.get("/api/samples?limit=1&offset=2").json()["total"] == 3
+
+
+def test_a_named_user_cannot_decide_under_another_name(client_of, lab, quick_hashes):
+    users = Users(server_folder(lab.path))
+    users.set_password("classer1", PASSWORD)
+    headers = {"Authorization": f"Bearer {users.new_token('classer1')}"}
+    client_of(lab).post("/api/samples/1/decision", json={"by": "classer2"}, headers=headers)
+    assert [(one.by, one.grade) for one in lab.samples([1])[0].decisions] == [("classer1", FIRST)]
+
+
+def test_a_lot_is_exported_and_its_text_stays_text(client_of, lab):
+    client = client_of(lab)
+    client.post("/api/samples/3/decision", json={"by": SCRIPT, "note": SCRIPT})
+    pages = [client.get(path).text for path in ("/samples?show=all", "/samples/3", "/api/report")]
+    assert all("&lt;script&gt;" in page and SCRIPT not in page for page in pages)
+    text, book = (client.get(f"/api/report?lot=A&format={one}").content for one in ("csv", "xlsx"))
+    assert [row["bale"] for row in csv.DictReader(io.StringIO(text.decode("utf-8-sig")))] == ["B1", "B2"]
+    assert openpyxl.load_workbook(io.BytesIO(book)).active.max_row == 3
+
+
+def test_other_domains_have_no_grading(client):
+    assert {client.get(path).status_code for path in ("/samples", "/api/samples")} == {404}
