@@ -37,6 +37,7 @@ def create_app(bench: Workbench) -> FastAPI:
         openapi_url="/api/openapi.json",
         docs_url=None,  # both load their scripts from the internet
         redoc_url=None,
+        telemetry={"exclude": lambda scope: True, "auto_configure": False},  # a trace would hold the token
         lifespan=_clearing_uploads,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((CbirError, RequestValidationError, HTTPException), _explained),
