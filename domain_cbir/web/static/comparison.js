@@ -15,6 +15,8 @@ export class Comparison {
   #hitFrame = 0;
   /** The query's box, as `{frame, outline}`. */
   region = null;
+  /** Gives the outline of a box that is still being placed, if any. */
+  draft = () => null;
 
   constructor({ pictures, frames, window }) {
     Object.assign(this, { pictures, frames: Number(frames), window });
@@ -54,11 +56,10 @@ export class Comparison {
     }
   }
 
-  /** `draft` is a box that is still being placed. */
-  draw(draft = null) {
+  draw() {
     const hit = this.#hit;
     const onFrame = (place, frame) => (place?.frame === frame ? place.outline : null);
-    const outline = draft ?? onFrame(this.region, this.frame);
+    const outline = this.draft() ?? onFrame(this.region, this.frame);
     this.query.show(this.#queryPicture(this.frame), sliceWords(this.frame, this.frames), outline);
     this.#other.show(
       hit && this.#hitPicture(this.#hitFrame),

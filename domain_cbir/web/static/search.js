@@ -135,9 +135,10 @@ bindKeys({
   Escape: () => (comparison.region ? setRegion(null) : complain("")),
 });
 const tool = new RegionTool(comparison.query, setRegion, () => {
-  comparison.draw(tool.draft);
+  comparison.draw();
   showHint();
 });
+comparison.draft = () => tool.draft;
 
 answer.addEventListener("click", (event) => {
   const does = event.target.closest("[data-does]")?.dataset.does;
