@@ -24,7 +24,7 @@ def archive(tmp_path_factory):
         write_scan(folder / f"{patient}{number}", patient, anatomy, number, **described)
     rows = [(f"{one}{number}", SCRIPT if one == "D" else anatomy, NAME) for one, number, anatomy in series]
     labels = write_labels(folder / "labels.csv", "path,label,remark", rows)
-    Collection.at(folder.parent / "scans.db", "medical").index(folder, labels=labels, workers=1)
+    Collection.at(folder.parent / "scans.db", "medical").index(folder, labels=labels)
     return folder
 
 

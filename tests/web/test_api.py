@@ -78,7 +78,7 @@ def test_the_viewer_link_quotes_its_values(client_of, scans):
 def test_runs_have_curves_and_a_profile_can_be_switched(client_of, tmp_path):
     write_album(tmp_path / "album", 15)
     album = Collection.at(tmp_path / "album.db", "photo")
-    album.index(tmp_path / "album", label_from_folder=True, features="hsv_histogram,lbp", workers=1)
+    album.index(tmp_path / "album", label_from_folder=True, features="hsv_histogram,lbp")
     run = album.tune("weights", budget=64, activate=False)
     client = client_of(album)
     assert client.get("/api/runs/1").json()["tuned"]["map"] == run.tuned.map

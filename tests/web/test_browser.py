@@ -88,7 +88,7 @@ def test_a_reader_uploads_compares_marks_and_searches_for_a_region(browser, real
     chosen = [*series[:2], *folders[:2]]
     labels = write_labels(tmp_path / "labels.csv", "path,label", [(one, SCRIPT) for one in chosen])
     scans = Collection.at(tmp_path / "scans.db", "medical")
-    scans.index(chosen, labels=labels, workers=1)
+    scans.index(chosen, labels=labels)
     expected = scans.search(query)
 
     with workbench(browser, scans) as page:
@@ -129,7 +129,7 @@ def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
     references, sample = rows[::32], rows[1][0]
     lab = Collection.at(tmp_path / "lab.db", "cotton")
     labels = write_labels(tmp_path / "grades.csv", "path,label", references)
-    lab.index([path for path, _ in references], labels=labels, workers=1)
+    lab.index([path for path, _ in references], labels=labels)
 
     with workbench(browser, lab) as page:
         page.evaluate(DROP, [sample.name, base64.b64encode(sample.read_bytes()).decode()])

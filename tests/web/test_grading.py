@@ -30,7 +30,7 @@ def original(tmp_path_factory):
     for number, grade in enumerate([FIRST, SECOND] * 3):
         write_lint(folder / "references" / grade / f"{number}.png", grade, number)
     lab = Collection.at(folder / "lab.db", "cotton")
-    lab.index(folder / "references", label_from_folder=True, features="dark_specks", workers=1)
+    lab.index(folder / "references", label_from_folder=True, features="dark_specks")
     for number, lot in enumerate(["A", "A", SCRIPT], start=1):
         photo = write_lint(folder / f"sample{number}.png", FIRST, 10 + number)
         lab.grade(photo, lot=lot, bale=f"B{number}", min_confidence=1)

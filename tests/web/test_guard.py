@@ -114,7 +114,7 @@ def test_missing_files_are_explained_without_their_paths(client_of, archive, tmp
         (tmp_path / NAME).mkdir(exist_ok=True)
         (tmp_path / NAME / name).write_bytes((archive / name / "001.dcm").read_bytes())
     collection = Collection.at(tmp_path / "two.db", "medical")
-    collection.index(tmp_path / NAME, workers=1)
+    collection.index(tmp_path / NAME)
     (tmp_path / NAME / "A1").unlink()
     client, box = client_of(collection), [14, 28, 20, 20]
     assert client.get("/items/1").status_code == 200
@@ -158,5 +158,5 @@ def test_nothing_is_shown_that_cannot_be_logged(client):
 def test_the_servers_files_are_no_input(client, scans, archive):
     client.post("/api/uploads", files=form_of((archive / "B1").iterdir())).raise_for_status()
     (scans.path.parent / "copy.dcm").write_bytes((archive / "E1/001.dcm").read_bytes())
-    report = scans.index(scans.path.parent, workers=1)
+    report = scans.index(scans.path.parent)
     assert [one.path for one in report.skipped if "-server" in one.path] == []

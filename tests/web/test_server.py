@@ -25,7 +25,7 @@ def test_it_answers_many_clients_during_index_and_leaves_no_upload(scans, archiv
 
         def index():
             for patient in "AXY":
-                scans.index(write_scan(tmp_path / patient, patient, series="new"), workers=1)
+                scans.index(write_scan(tmp_path / patient, patient, series="new"))
 
         def query(number):
             while not indexing.done():
