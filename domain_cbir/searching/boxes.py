@@ -6,10 +6,10 @@ from domain_cbir.domains.base import Domain
 from domain_cbir.domains.plane import Area
 from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.indexing.reading import quiet_decoders
+from domain_cbir.indexing.rereading import read_again
 from domain_cbir.regions.locating import Box, Region
 from domain_cbir.results import Hit, Match, Origin, Place, Progress
 from domain_cbir.searching.queries import Query
-from domain_cbir.sources import Source
 from domain_cbir.store.database import Store
 from domain_cbir.store.scan_cache import Scan
 
@@ -74,8 +74,10 @@ def find_box(
 
 def box_at(domain: Domain, origin: Origin, outline: Area) -> Box:
     """The part of the frame that lies under `outline` in its preview, which may be turned and padded."""
+    ((_, data),) = read_again(domain, [origin])
     try:
-        data = Source(origin.file, origin.member).read_unchanged(origin.digest)
+        if isinstance(data, str):
+            raise UnusableFile(data)
         with quiet_decoders():
             plane = domain.planes(data, [origin.number])[origin.number]
     except UnusableFile as error:

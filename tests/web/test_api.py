@@ -7,7 +7,8 @@ from PIL import Image
 from domain_cbir import CbirError, Collection
 from domain_cbir.web import pictures
 from domain_cbir.web.site import Site
-from tests.builders import write_album
+from tests.builders import slices, write_album
+from tests.pacs.servers import FakeWeb
 from tests.web.parts import hit_ids, logged, refusal, searched
 
 
@@ -44,6 +45,20 @@ def test_a_box_may_be_given_on_the_picture(client):
     assert answer == searched(client, item=1, frames=[1, 1], box=[16, 32, 16, 8])
     assert "one frame" in refusal(client.post("/api/search", json={"item": 1, "box": [16, 32, 16, 8]}))[1]
     assert "0 to 3" in refusal(client.post("/api/search", json={"item": 1, "frames": [4, 4]}))[1]
+
+
+def test_items_of_a_pacs_are_shown_and_searched_like_any(client_of, tmp_path):
+    scans, question = (
+        Collection.at(tmp_path / "pacs.db", "medical"),
+        {"frames": [1, 1], "outline": [0.25] * 4},
+    )
+    with FakeWeb([*slices("A"), *slices("B")]) as pacs:
+        scans.pacs(pacs.address)
+        client = client_of(scans)
+        assert client.get("/api/items/1/frames/0").headers["content-type"] == "image/jpeg"
+        answer = searched(client, item=1, **question)
+    assert (answer["place"]["box"], [hit["id"] for hit in answer["hits"]]) == ([16] * 4, [2])
+    assert pacs.address not in str(answer)
 
 
 def test_feedback_is_kept_undone_and_deleted(client):
