@@ -44,6 +44,7 @@ export class Comparison {
   compareWith(hit) {
     this.#hit = hit;
     this.scrollTo(hit?.place && this.region ? this.region.frame : this.frame);
+    if (hit?.place) this.#lens.zoomBy(0); // its place may lie outside the part that is zoomed into
   }
 
   scrollTo(frame) {
