@@ -51,6 +51,8 @@ def sample_page(visit: Visiting, sample_id: IdInPath) -> Response:
 
 def _next_to_review(visit: Visit, sample: ShownSample) -> int | None:
     """In its lot. After the last comes the first, which may have been passed over."""
+    if not grading.lots_named(visit, sample.lot or ""):  # its samples were all graded again, in another
+        return None
     queue = visit.collection.samples(lot=sample.lot or "", to_review=True, limit=_LOOKED_AHEAD)
     others = [one.id or 0 for one in queue if one.id != sample.id]
     return min(others, key=lambda other: (other < (sample.id or 0), other), default=None)

@@ -153,5 +153,8 @@ def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
         expect(page.locator("#toast")).to_contain_text("Recorded")
         other = next(grade for grade in lab.scheme().grades if grade != graded.grade)
         assert [(one.by, one.grade) for one in lab.samples()[0].decisions] == [("classer1", other)]
+        page.goto("/samples/1")
+        press(page, "a")
+        expect(page.locator("#toast")).to_contain_text(f"Recorded {graded.grade} ")
         page.goto("/samples?show=queue")
         expect(page.get_by_text("Nothing waits for review")).to_be_visible()

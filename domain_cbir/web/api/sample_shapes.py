@@ -66,7 +66,7 @@ class Graded(BaseModel):
 
 class Verdict(BaseModel):
     model_config = ConfigDict(extra="forbid")
-    grade: str | None = Field(None, description="Leave it out to accept the suggestion.")
+    grade: str | None = Field(None, description="Leave it out to confirm `final_grade`.")
     leaf_grade: str | None = None
     note: str = ""
     by: str = Field("", description="The classer. A named user's decisions always carry that user's name.")

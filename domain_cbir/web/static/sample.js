@@ -51,6 +51,7 @@ async function decide(event) {
   if (button.disabled) return;
   button.disabled = true;
   const verdict = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+  verdict.grade ??= button.dataset.suggested; // what the button says, even after an override
   try {
     const sample = await (await post(`/api/samples/${form.dataset.sample}/decision`, verdict)).json();
     if (verdict.by) sessionStorage.classer = verdict.by;
