@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from markupsafe import Markup
 
@@ -12,6 +13,7 @@ from domain_cbir.grades import LotSummary, Sample, Samples
 from domain_cbir.report.charts import Dot, dot_chart
 from domain_cbir.report.pages import render
 from domain_cbir.report.pictures import data_uri
+from domain_cbir.results import Item
 from domain_cbir.searching.previews import Preview
 
 MAX_PHOTOS = 5000
@@ -59,9 +61,15 @@ def _own_pictures(collection: Collection, sample: Sample) -> list[dict[str, str]
 
 def _reference_pictures(collection: Collection, samples: Sequence[Sample]) -> dict[int, dict[str, str]]:
     wanted = {reference.id for sample in samples for reference in sample.references}
-    ids = {item.origins[0]: item.id or 0 for item in collection.items() if item.id in wanted}
+    ids = {item.origins[0]: item.id or 0 for item in _still_there(collection, wanted)}
     found = {ids[origin]: _shown(one, "photo") for origin, one in collection.previews(ids, _REFERENCE_SIDE)}
     return dict.fromkeys(wanted, _shown("is no longer in the collection", "photo")) | found
+
+
+def _still_there(collection: Collection, ids: set[int]) -> Iterator[Item]:
+    for number in ids:
+        with suppress(CbirError):
+            yield collection.item(number)
 
 
 def _shown(preview: Preview, view: str) -> dict[str, str]:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-import numpy as np
 from sqlite_utils import Database
 
 from domain_cbir.results import Item
@@ -96,14 +95,6 @@ class Items:
             """
         )
         return ((item, file_id, source_of(file, member)) for item, file_id, file, member in rows)
-
-    def in_scan_order(self) -> np.ndarray:
-        """(2, items): each item's id and its count of frames, in an order that depends on pixels alone."""
-        sql = """
-            SELECT id, (SELECT count(position) FROM placements WHERE item = items.id)
-            FROM items ORDER BY key, id
-        """
-        return np.array(self._db.execute(sql).fetchall(), np.int64).reshape(-1, 2).T.copy()
 
     def labelled(self) -> list[tuple[int, str, str | None]]:
         """The id, label and group of each labelled item, in scan order."""
