@@ -1,0 +1,26 @@
+"""Where jobs run: in this process, in processes beside it, or on a Dask cluster. It knows no images."""
+
+from domain_cbir.errors import CbirError
+from domain_cbir.workers.base import Crashed, ThisProcess, Workers
+
+__all__ = ["Crashed", "Workers", "cluster_at", "workers_for"]
+
+
+def workers_for(count: int, scheduler: str | None) -> Workers:
+    """The scheduler's, or else so many here. Use them in a `with` block."""
+    from domain_cbir.workers.processes import Processes
+
+    if scheduler is not None:
+        return cluster_at(scheduler)
+    return ThisProcess() if count == 1 else Processes(count)
+
+
+def cluster_at(scheduler: str) -> Workers:
+    """Raises unless the scheduler answers, and has workers that are all fit for the work."""
+    try:
+        from domain_cbir.workers.cluster import Cluster
+    except ImportError as error:
+        raise CbirError(
+            "--scheduler needs dask.distributed. Install it with: pip install 'domain-cbir[cluster]'"
+        ) from error
+    return Cluster(scheduler)

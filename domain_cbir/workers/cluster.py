@@ -1,0 +1,129 @@
+"""The workers of a Dask scheduler."""
+
+import asyncio
+import pickle
+import time
+import warnings
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from concurrent import futures
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import cloudpickle
+from distributed import KilledWorker
+from distributed.client import ClosedClientError
+
+from domain_cbir.errors import CbirError
+from domain_cbir.workers import parcels
+from domain_cbir.workers.base import Crashed, Submit, Task, Workers
+from domain_cbir.workers.connecting import client_of
+from domain_cbir.workers.installation import installed
+
+CONNECT_SECONDS = 5.0  # for the scheduler to answer at first, and again for it to have a worker
+PATIENCE_SECONDS = 30.0  # the same during a run: time for a nanny to replace a worker
+_SECONDS_BETWEEN_COUNTS = 1.0
+_CARRY_ON = "then run the same command: it carries on"
+
+
+class Cluster(Workers):
+    """Dask runs the tasks of a worker that dies again. Workers may come and go, and `slots` follows."""
+
+    are_remote = True
+
+    def __init__(self, address: str) -> None:
+        self._address, self._client = address, client_of(address, CONNECT_SECONDS)
+        self._counted = time.monotonic()
+        try:
+            self._count_slots(CONNECT_SECONDS)
+            self._require_fit_workers()
+        except BaseException:
+            self.close()
+            raise
+
+    def given(self, job: Callable[[Task], Any]) -> Submit[Task]:
+        token, held = uuid4().hex, self._send(parcels.of_job(cloudpickle.dumps(job)))
+
+        def submit(task: Task) -> Future[Any]:
+            sent = self._send(parcels.of_task(installed(), token, cloudpickle.dumps(task)), held)
+            # Dask's own executor prints a traceback for each answer in transit when a run stops.
+            return asyncio.run_coroutine_threadsafe(_fetch(sent), self._client.loop.asyncio_loop)
+
+        return submit
+
+    def wait_for_any(self, running: Collection[Future[Any]]) -> None:
+        """Dask itself would wait for ever for a worker, or on a scheduler that has frozen."""
+        while True:
+            done, _ = futures.wait(running, _SECONDS_BETWEEN_COUNTS, futures.FIRST_COMPLETED)
+            if time.monotonic() - self._counted >= _SECONDS_BETWEEN_COUNTS:
+                self._count_slots(PATIENCE_SECONDS)
+            if done:
+                return
+
+    def answer(self, future: Future[Any]) -> Any:
+        self.wait_for_any([future])
+        try:
+            with self._talking():
+                worker, (ending, content) = future.result()
+        except KilledWorker as error:
+            raise Crashed from error
+        if ending == "crashed":
+            raise Crashed
+        if ending == "unfit":
+            raise _unfit(worker, content)
+        if ending == "raised":
+            raise pickle.loads(content)
+        return pickle.loads(content)
+
+    def close(self) -> None:
+        with suppress(OSError):  # the scheduler drops the tasks of a client that has gone, however it went
+            self._client.close(timeout=CONNECT_SECONDS)
+
+    def _send(self, parcel: Callable[..., Any], *needs: Awaitable[Any]) -> Awaitable[Any]:
+        with self._talking(), warnings.catch_warnings():
+            # Dask advises `scatter`, but what is scattered dies with its worker, and this is made again.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(parcel, *needs, pure=False)  # its key is random, and tells nothing
+
+    def _count_slots(self, patience: float) -> None:
+        deadline = time.monotonic() + patience
+        with self._talking():
+            while not (threads := self._client.nthreads(callback_timeout=PATIENCE_SECONDS)):
+                if time.monotonic() > deadline:
+                    raise CbirError(
+                        f"The scheduler at {self._address} has no workers. "
+                        f"Start some with `dask worker {self._address}`, {_CARRY_ON}."
+                    )
+                time.sleep(0.1)
+        self.slots, self._counted = sum(threads.values()), time.monotonic()
+
+    def _require_fit_workers(self) -> None:
+        client, check, faults = self._client, parcels.of_check(installed()), {}
+        with self._talking(), suppress(TimeoutError):  # a worker that is slow now is checked with its tasks
+            faults = client.sync(client.run, check, on_error="return", callback_timeout=CONNECT_SECONDS)
+        for worker, fault in sorted(faults.items()):
+            if fault and not isinstance(fault, OSError):  # one that has just died does no harm
+                raise _unfit(worker, fault if isinstance(fault, str) else "cannot run this Python's code")
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        lost = f"The scheduler at {self._address} stopped answering. Check it, {_CARRY_ON}."
+        if self._client.status != "running":
+            raise CbirError(lost)
+        try:
+            yield
+        except (OSError, ClosedClientError, futures.CancelledError) as error:
+            raise CbirError(lost) from error
+
+
+async def _fetch(sent: Awaitable[Any]) -> Any:
+    """As soon as it is ready, after which the cluster forgets it."""
+    return await sent
+
+
+def _unfit(worker: str, fault: str) -> CbirError:
+    return CbirError(
+        f"The worker at {worker} {fault}. Give every worker the same installation of domain-cbir[cluster] "
+        f"as this machine has, restart it, {_CARRY_ON}."
+    )

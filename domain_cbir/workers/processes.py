@@ -1,0 +1,95 @@
+"""Processes of this machine, each with one thread, no voice, and no life beyond its parent's."""
+
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import cloudpickle
+import loky
+
+from domain_cbir.workers.base import Crashed, Submit, Task, Workers
+
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+)
+_IDLE_SECONDS = 120  # workers wait while a model runs here
+
+_last_job: dict[str, Callable[[Any], Any]] = {}  # in a worker, by its token
+
+
+class Processes(Workers):
+    """By default, one a core. When one dies, all the tasks in flight crash, and later ones get new ones."""
+
+    def __init__(self, count: int | None = None) -> None:
+        self.slots = count or loky.cpu_count()
+        self._own: loky.ProcessPoolExecutor | None = None
+
+    def given(self, job: Callable[[Task], Any]) -> Submit[Task]:
+        return partial(self.submit, run_job, uuid4().hex, cloudpickle.dumps(job))
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        try:
+            return self._pool().submit(function, *arguments)
+        except loky.BrokenProcessPool as error:  # a worker died this instant
+            failed: Future[Any] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def answer(self, future: Future[Any]) -> Any:
+        try:
+            return future.result()
+        except loky.BrokenProcessPool as error:
+            self.close()
+            raise Crashed from error
+
+    def close(self) -> None:
+        if self._own:
+            self._own.shutdown(kill_workers=True)
+            self._own = None
+
+    def _pool(self) -> loky.ProcessPoolExecutor:
+        self._own = self._own or loky.ProcessPoolExecutor(self.slots, **_settings())
+        return self._own
+
+
+class StandingProcesses(Processes):
+    """They stay for the next caller, who is spared their start."""
+
+    def _pool(self) -> loky.ProcessPoolExecutor:
+        return loky.get_reusable_executor(self.slots, **_settings())
+
+
+def run_job(token: str, pickled_job: bytes, task: Any) -> Any:
+    """A job is unpickled once in a process, so that what it works out serves its later tasks too."""
+    if token not in _last_job:
+        _last_job.clear()
+        _last_job[token] = pickle.loads(pickled_job)
+    return _last_job[token](task)
+
+
+def _settings() -> dict[str, Any]:
+    return {"timeout": _IDLE_SECONDS, "initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD}
+
+
+def _start(parent: int) -> None:
+    import cv2
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    cv2.setNumThreads(1)
+    with open(os.devnull, "wb") as nowhere:  # decoders written in C print what they find in a file
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(nowhere.fileno(), 2)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
