@@ -33,6 +33,9 @@ Conditions = Annotated[
 CalibrationId = Annotated[
     int | None, typer.Option(metavar="ID", help="By default, the one of each photo's date.")
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, such as tls://head:8786.")
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 

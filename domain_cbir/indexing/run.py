@@ -10,7 +10,7 @@ from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.indexing.assembly import Changes, assemble
 from domain_cbir.indexing.lock import one_run_at_a_time
-from domain_cbir.indexing.pool import read_all
+from domain_cbir.indexing.pool import Pool, read_all
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.indexing.rig import Rig
 from domain_cbir.indexing.survey import nothing_usable, recognised, require_files
@@ -29,7 +29,7 @@ class IndexRun:
         self,
         store: Store,
         domain: Domain,
-        workers: int | None,
+        workers: Pool,
         progress: Progress,
         calibration: int | None = None,
     ) -> None:
