@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from domain_cbir.cli import terminal
-from domain_cbir.cli.options import CalibrationId, Db, Json, Verbose, open_collection
+from domain_cbir.cli.options import CalibrationId, Db, Json, Scheduler, Verbose, open_collection
 from domain_cbir.cli.terminal import counted, note, say, short
 from domain_cbir.domains import DOMAINS
 from domain_cbir.results import IndexReport, LabelReport, Unmatched
@@ -40,6 +40,7 @@ def index(
     ] = False,
     calibration: CalibrationId = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes; by default, one a core.")] = None,
+    scheduler: Scheduler = None,
     verbose: Verbose = False,
     json: Json = False,
 ) -> None:
@@ -64,6 +65,7 @@ def index(
             prune=prune,
             calibration=calibration,
             workers=workers,
+            scheduler=scheduler,
             progress=progress,
         )
     if json:

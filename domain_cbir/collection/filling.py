@@ -1,5 +1,6 @@
 """The methods that put files and labels into a collection."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,31 +30,38 @@ class Filling(Base):
         prune: bool = False,
         calibration: int | None = None,
         workers: int | None = None,
+        scheduler: str | None = None,
         progress: Progress = no_progress,
     ) -> IndexReport:
         """Add or refresh the files, folders and zips at `paths`. Only new or changed files are decoded.
 
         `features` or `block_size` change the whole collection's. `prune` removes what was deleted.
         `calibration` is the one to read new photos with, in place of that of their dates.
+        Files are decoded by `workers` processes here, or on the Dask cluster of `scheduler`.
         """
         from domain_cbir.indexing.backfill import switch_features
         from domain_cbir.indexing.run import IndexRun
         from domain_cbir.indexing.survey import require_input
+        from domain_cbir.workers import cluster_at
 
         require_whole("workers", workers or 1, 1, 512)
+        if workers and scheduler is not None:
+            raise CbirError("--workers counts processes here, and a cluster brings its own. Leave one out.")
         roots = resolve_roots(paths)
         table = self._read_labels(labels, label_column, group_column) if labels else None
         ignored = database.own_paths(self.path) | ({str(table.path)} if table else set())
-        if database.is_vacant(self.path):
-            first = self._parse("default" if features is None else features, block_size)
-            require_input(self.domain, roots, ignored)
-            self._create(first)
-        with database.opened(self.path) as store:
+        with ExitStack() as stack:
+            pool = workers if scheduler is None else stack.enter_context(cluster_at(scheduler))
+            if database.is_vacant(self.path):
+                first = self._parse("default" if features is None else features, block_size)
+                require_input(self.domain, roots, ignored)
+                self._create(first)
+            store = stack.enter_context(database.opened(self.path))
             if table:
                 check_table(store, table)
             profile, run = (
                 self._new_features(store, features, block_size),
-                IndexRun(store, self.domain, workers, progress, calibration),
+                IndexRun(store, self.domain, pool, progress, calibration),
             )
             report = run.run(roots, profile, prune=prune, ignored=ignored)
             with store.writing():
@@ -65,7 +73,7 @@ class Filling(Base):
             if profile is None:
                 return report
             try:
-                decoded = switch_features(store, self.domain, profile, workers, progress)
+                decoded = switch_features(store, self.domain, profile, pool, progress)
             except CbirError as error:
                 raise CbirError(f"The files are indexed, with the old features. {error}") from error
             return replace(report, decoded=report.decoded + decoded)

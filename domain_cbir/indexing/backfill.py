@@ -8,7 +8,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile
 from domain_cbir.indexing.fetching import has_same_pictures, next_step
 from domain_cbir.indexing.lock import one_run_at_a_time
-from domain_cbir.indexing.pool import read_all
+from domain_cbir.indexing.pool import Pool, read_all
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.results import Progress
 from domain_cbir.store.database import Store
@@ -18,9 +18,7 @@ from domain_cbir.store.records import Content
 _FILES_PER_COMMIT = 32
 
 
-def switch_features(
-    store: Store, domain: Domain, profile: Profile, workers: int | None, progress: Progress
-) -> int:
+def switch_features(store: Store, domain: Domain, profile: Profile, workers: Pool, progress: Progress) -> int:
     """Make these the collection's features. Returns how many files were decoded."""
     with one_run_at_a_time(store, progress):
         decoded = add_features(store, domain, profile, workers, progress)
@@ -33,9 +31,7 @@ def switch_features(
     return decoded
 
 
-def add_features(
-    store: Store, domain: Domain, profile: Profile, workers: int | None, progress: Progress
-) -> int:
+def add_features(store: Store, domain: Domain, profile: Profile, workers: Pool, progress: Progress) -> int:
     """Store the profile's vectors for every frame, or raise. Returns how many files were decoded."""
     terms = tuple(term for term in profile.extractors.values() if store.files.lacking([term.key]))
     lacking = store.files.lacking(term.key for term in terms)

@@ -1,101 +1,86 @@
-"""Reads files in worker processes, so that all cores work and a crashing decoder costs one file."""
+"""Reads files in workers, so that all cores work and a crashing decoder costs one file."""
 
-import os
-import signal
-import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
-import cv2
-import loky
-
-from domain_cbir.errors import CbirError
 from domain_cbir.indexing.fetching import fetched
 from domain_cbir.indexing.reading import Outcome, Reader
+from domain_cbir.indexing.witnessing import confirmed, witnessed
 from domain_cbir.sources import Source
+from domain_cbir.workers.base import Crashed, Submit, Workers
+from domain_cbir.workers.processes import StandingProcesses
 
 CRASHED = "its decoder crashed or ran out of memory; export it again, uncompressed"
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_AHEAD_PER_WORKER = 4
-_IDLE_SECONDS = 120  # workers wait while a model runs here
+# A cluster spends milliseconds on a task, which is as long as a small file takes.
+_SECONDS_IN_A_BATCH, _MOST_IN_A_BATCH = 0.25, 64
 _Read = TypeVar("_Read")
 
+Pool = Workers | int | None  # a number is of processes here, and None is one a core
 
-def read_all(reader: Reader, sources: Iterable[Source], workers: int | None = None) -> Iterator[Outcome]:
+
+def read_all(reader: Reader, sources: Iterable[Source], workers: Pool = None) -> Iterator[Outcome]:
     """Each source with its `Reader.read`, in order. Only a few are in flight, so memory stays flat."""
-    count, sources = workers or loky.cpu_count(), fetched(sources)  # here, so that only one process connects
+    pool = workers if isinstance(workers, Workers) else StandingProcesses(workers)
+    sources = fetched(sources)  # here, so that only one process connects
     if isinstance(reader, Reader) and reader.models:  # they run here, so that no worker loads a copy
-        return reader.completed(_in_order(reader.draft, sources, count))
-    return _in_order(reader.read, sources, count)
+        return reader.completed(_read_by(pool, reader.draft, sources))
+    return _read_by(pool, reader.read, sources)
+
+
+@dataclass(frozen=True)
+class _Batch(Generic[_Read]):
+    outcomes: list[_Read]
+    seconds: float
+
+
+def _read_by(
+    workers: Workers, read: Callable[[Source], Any], sources: Iterable[Source]
+) -> Iterator[tuple[Source, Any]]:
+    if not workers.are_remote:
+        return _in_order(workers, read, iter(sources), most_in_a_batch=1)
+    reports = _in_order(workers, partial(witnessed, read), iter(sources), _MOST_IN_A_BATCH)
+    return ((source, one if isinstance(one, str) else confirmed(source, one)) for source, one in reports)
 
 
 def _in_order(
-    read: Callable[[Source], _Read], sources: Iterable[Source], count: int
+    workers: Workers, read: Callable[[Source], _Read], sources: Iterator[Source], most_in_a_batch: int
 ) -> Iterator[tuple[Source, _Read | str]]:
-    running: deque[tuple[Source, Future[_Read]]] = deque()
+    submit, size = partial(_submit, workers.given(partial(_read_batch, read))), 1
 
-    def oldest() -> tuple[Source, _Read | str]:
-        source, future = running.popleft()
-        if _crashed(future):  # any file in flight may be to blame, so this one gets a turn alone
-            for _, other in running:
-                other.exception()
-            future = _submit(read, source, count)
-        return source, CRASHED if _crashed(future) else future.result()
+    def batches() -> Iterator[list[Source]]:
+        while batch := list(islice(sources, size)):
+            yield batch
 
-    for source in sources:
-        running.append((source, _submit(read, source, count)))
-        if len(running) >= _AHEAD_PER_WORKER * count:
-            yield oldest()
-    while running:
-        yield oldest()
+    for batch, future, others in workers.in_order(submit, batches()):
+        try:
+            done: _Batch[_Read] = workers.answer(future)
+        except Crashed:  # any file in flight may be to blame, so each of these gets a turn alone
+            for other in others:
+                workers.wait_for_any([other])
+            yield from ((source, _alone(workers, submit, source)) for source in batch)
+        else:
+            fitting = int(_SECONDS_IN_A_BATCH * len(batch) / max(done.seconds, 1e-6))
+            size = max(1, min(fitting, 2 * len(batch), most_in_a_batch))
+            yield from zip(batch, done.outcomes, strict=True)
 
 
-def in_workers(
-    job: Callable[..., None], arguments: tuple[Any, ...], count: int, tick: Callable[[], None]
-) -> None:
-    """Run the same job in `count` processes, and `tick` here until all have ended."""
-    pool = loky.ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD)
+def _alone(workers: Workers, submit: Submit[list[Source]], source: Source) -> Any:
     try:
-        futures = [pool.submit(job, *arguments) for _ in range(count)]
-        while wait(futures, timeout=0.5).not_done:
-            tick()
-        if any(map(_crashed, futures)):
-            raise CbirError("A worker died, perhaps for lack of memory. Carry on with fewer --workers.")
-        for future in futures:
-            future.result()
-    finally:
-        pool.shutdown(kill_workers=True)
+        return workers.answer(submit([source])).outcomes[0]
+    except Crashed:
+        return CRASHED
 
 
-def _crashed(future: Future[Any]) -> bool:
-    return isinstance(future.exception(), loky.BrokenProcessPool)
+def _submit(submit: Submit[list[Source]], batch: list[Source]) -> Future[Any]:
+    """Every file that is decoded passes through here."""
+    return submit(batch)
 
 
-def _submit(read: Callable[[Source], Any], source: Source, workers: int) -> Future[Any]:
-    pool = loky.get_reusable_executor(
-        workers, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD
-    )
-    try:
-        return pool.submit(read, source)
-    except loky.BrokenProcessPool as error:  # a worker died this instant
-        failed: Future[Any] = Future()
-        failed.set_exception(error)
-        return failed
-
-
-def _start(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
-    cv2.setNumThreads(1)
-    with open(os.devnull, "wb") as nowhere:  # decoders written in C print what they find in a file
-        os.dup2(nowhere.fileno(), 1)
-        os.dup2(nowhere.fileno(), 2)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-
-
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
+def _read_batch(read: Callable[[Source], _Read], batch: list[Source]) -> _Batch[_Read]:
+    began = time.perf_counter()
+    return _Batch([read(source) for source in batch], time.perf_counter() - began)
