@@ -1,6 +1,7 @@
 """Every optimizer beside random search, at equal budgets: `python -m workflows.compare_optimizers`."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated
 
 import numpy as np
@@ -25,12 +26,15 @@ def main(
     budget: Annotated[int, typer.Option(help="Evaluations in each search.")] = 1000,
     preset: Annotated[str, typer.Option(help="default or published.")] = "default",
     work: WorkFolder = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the searches on this Dask cluster.")
+    ] = None,
 ) -> None:
     """Learn feature weights on `train.csv`, and score them on the other 80%."""
     with working_in(work) as folder:
         collections = {one: one.indexed(data, folder / "default") for one in (COREL, TUMOURS)}
         for one, collection in collections.items():
-            print_table((one.name, *HEADERS), compare(collection, seeds, budget, preset))
+            print_table((one.name, *HEADERS), compare(collection, seeds, budget, preset, scheduler))
         tuned = (tuned_map(collections[COREL], optimizer) for optimizer in FIVE)
         row = [
             with_interval(score, span) + ("" if active else ", not activated")
@@ -39,16 +43,21 @@ def main(
         print_table(("`tune --method weights`", *FIVE), [(f"mAP on the other 80% of {COREL.name}", *row)])
 
 
-def compare(collection: Collection, seeds: int, budget: int, preset: str) -> Iterator[tuple[object, ...]]:
+def compare(
+    collection: Collection, seeds: int, budget: int, preset: str, scheduler: str | None = None
+) -> Iterator[tuple[object, ...]]:
+    recipes = [
+        {"optimizer": name, "budget": budget, "preset": preset, "seed": seed}
+        for name in OPTIMIZERS
+        for seed in range(seeds)
+    ]
+    every_fit = iter(collection.fit_each("weights", recipes, where=TRAIN, scheduler=scheduler))
     scorer = Scorer(collection, TEST)
     untuned = scorer.by_seed([collection.info().features])["map"]
     yield "untuned", "", "", Estimate.of(untuned, scorer.groups), "", ""
     training, held_out = {}, {}
     for name in OPTIMIZERS:
-        fits = [
-            collection.fit("weights", name, where=TRAIN, budget=budget, preset=preset, seed=seed)
-            for seed in range(seeds)
-        ]
+        fits = list(islice(every_fit, seeds))
         training[name] = np.array([[fit.fitness] for fit in fits])
         held_out[name] = scorer.by_seed([fit.features for fit in fits])["map"]
         yield (

@@ -7,7 +7,7 @@ import typer
 
 from domain_cbir.cli import terminal
 from domain_cbir.cli.history import save_runs_page, show_run
-from domain_cbir.cli.options import Conditions, Db, Html, Json, Seed, open_collection, parsed_where
+from domain_cbir.cli.options import Conditions, Db, Html, Json, Scheduler, Seed, open_collection, parsed_where
 from domain_cbir.runs import Run
 
 if TYPE_CHECKING:
@@ -110,6 +110,7 @@ def sweep(
     trials: Annotated[int, typer.Option(min=1, help="In all: the same command with more carries on.")] = 20,
     seeds: Annotated[int, typer.Option(min=1, help="Searches in each trial.")] = 3,
     workers: Annotated[int, typer.Option(min=1, help="Trials at once. One already uses every core.")] = 1,
+    scheduler: Scheduler = None,
     method: Method = "auto",
     budget: Budget = None,
     fitness: Fitness = None,
@@ -136,6 +137,7 @@ def sweep(
             method=method,
             seeds=seeds,
             workers=workers,
+            scheduler=scheduler,
             profile=profile,
             where=conditions,
             progress=progress,

@@ -1,6 +1,7 @@
 """The methods that score and tune the ranking, and keep its profiles."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -90,24 +91,29 @@ class Learning(Base):
         method: str = "auto",
         seeds: int = 3,
         workers: int = 1,
+        scheduler: str | None = None,
         profile: str | None = None,
         where: Where | None = None,
         progress: Progress = no_progress,
         **recipe: Any,
     ) -> Run:
-        """Search the optimizer's own settings until the sweep has `trials`. The same call resumes it."""
+        """Search the optimizer's own settings until the sweep has `trials`. The same call resumes it.
+
+        `workers` trials run at once: here, or on the Dask cluster of `scheduler`, which gives the same ones.
+        """
         from domain_cbir.weighting.experiment import Experiment
         from domain_cbir.weighting.records import recipe_for
         from domain_cbir.weighting.sweeping import Sweep
+        from domain_cbir.workers import workers_for
 
         require_whole("trials", trials, 1, 5000)
         require_whole("seeds", seeds, 1, 100)
         require_whole("workers", workers, 1, 512)
-        with database.opened(self.path) as store:
+        with database.opened(self.path) as store, workers_for(workers, scheduler) as pool:
             with store.reading():
                 checked, ids = recipe_for(store, method, optimizer, recipe), self._some_ids(store, where)
                 experiment = Experiment.of(store, self.domain, checked, profile, ids, progress, once=True)
-            return Sweep(experiment, trials, seeds).run(store, workers, progress)
+            return Sweep(experiment, trials, seeds, workers).run(store, pool, progress)
 
     def fit(
         self,
@@ -121,12 +127,44 @@ class Learning(Base):
         **recipe: Any,
     ) -> Fit:
         """One search on all the items of `where`. Nothing is held out or stored: that is the caller's job."""
-        from domain_cbir.weighting.fitting import fit
+        from domain_cbir.weighting.fitting import prepared_fit
         from domain_cbir.weighting.records import recipe_for
 
         with self._reading() as store:
             checked, ids = recipe_for(store, method, optimizer, recipe), self._some_ids(store, where)
-            return fit(store, self.domain, checked, profile, ids, rivals, progress)
+            return prepared_fit(store, self.domain, checked, profile, ids, rivals, progress)(progress)
+
+    def fit_each(
+        self,
+        method: str,
+        recipes: Iterable[Mapping[str, Any]],
+        *,
+        profile: str | None = None,
+        where: Where | None = None,
+        rivals: bool = False,
+        workers: int = 1,
+        scheduler: str | None = None,
+        progress: Progress = no_progress,
+    ) -> list[Fit]:
+        """A `fit` for each recipe, such as `{"optimizer": "gsa", "seed": 1}`.
+
+        They run in `workers` processes, or on the Dask cluster of `scheduler`.
+        """
+        from domain_cbir.weighting.fitting import prepared_fit
+        from domain_cbir.weighting.records import recipe_for
+        from domain_cbir.workers import workers_for
+
+        require_whole("workers", workers, 1, 512)
+        with self._reading() as store, workers_for(workers, scheduler) as pool:
+            checked = [recipe_for(store, method, one.get("optimizer"), dict(one)) for one in recipes]
+            ids, fits = self._some_ids(store, where), []
+            searches = (
+                prepared_fit(store, self.domain, one, profile, ids, rivals, progress) for one in checked
+            )
+            for fit in pool.map(operator.call, searches):
+                fits.append(fit)
+                progress("Searches", len(fits), len(checked))
+            return fits
 
     def runs(self, ids: Iterable[int] | None = None) -> list[Run]:
         """These tunings and sweeps, or all."""

@@ -1,38 +1,37 @@
 """`sweep`: Optuna searches an optimizer's own settings.
 
 Trials live in the collection, and each is proposed from those that have ended. So any process can add one.
+Workers only run searches.
 """
 
 import json
 import time
-from collections.abc import Callable
+from collections import deque
+from concurrent.futures import Future
 from dataclasses import replace
-from pathlib import Path
-
-import numba
-import numpy as np
-import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
+from functools import partial
+from itertools import islice
+from typing import Any
 
 from domain_cbir.errors import CbirError
-from domain_cbir.indexing.pool import in_workers
-from domain_cbir.optimizers.catalogue import PRESETS, settings_for, sweep_ranges
-from domain_cbir.results import Progress, no_progress
+from domain_cbir.optimizers.catalogue import settings_for
+from domain_cbir.results import Progress
 from domain_cbir.runs import Run, Trial
 from domain_cbir.sources import digest_of
-from domain_cbir.store import database
 from domain_cbir.store.database import Store
 from domain_cbir.weighting import records
 from domain_cbir.weighting.experiment import Experiment, can_learn
 from domain_cbir.weighting.methods import methods_for
 from domain_cbir.weighting.methods.base import Lesson
+from domain_cbir.weighting.portable import PortableLesson
 from domain_cbir.weighting.search import Search, seed_for
+from domain_cbir.weighting.trials import BLIND_TRIALS, OpenTrial
+from domain_cbir.workers.base import Submit, Workers
 
 
 class Sweep:
-    def __init__(self, experiment: Experiment, trials: int, seeds: int) -> None:
-        recipe = experiment.recipe
+    def __init__(self, experiment: Experiment, trials: int, seeds: int, at_once: int) -> None:
+        recipe, self._at_once = experiment.recipe, at_once
         self._experiment, self._recipe, self._trials, self._seeds = experiment, recipe, trials, seeds
         (self._fold,) = experiment.held_out
         self._name, self._method = next(iter(methods_for(recipe, experiment.start.named.profile).items()))
@@ -40,18 +39,11 @@ class Sweep:
         if not can_learn(experiment.train(self._fold)):
             raise CbirError("A sweep holds groups out, and those left share no label. Label more groups.")
 
-    def run(self, store: Store, workers: int, progress: Progress) -> Run:
+    def run(self, store: Store, workers: Workers, progress: Progress) -> Run:
         began, run = time.monotonic(), self._resumed_or_new(store)
         lesson = self._lesson(progress)
-
-        def show() -> None:
-            progress("Trials", len(store.runs.trials(run.run)), self._trials)
-
         try:
-            if workers == 1:
-                self._add_trials(store, run.run, lesson, show)
-            else:
-                in_workers(self._work, (store.path, run.run), workers, show)
+            self._add_trials(store, run.run, workers, lesson, progress)
             run = self._finish(replace(run, trials=store.runs.trials(run.run)), lesson, progress)
         except KeyboardInterrupt:
             trials = store.runs.trials(run.run)
@@ -82,41 +74,62 @@ class Sweep:
 
     def _lesson(self, progress: Progress) -> Lesson:
         method, experiment = self._method(self._experiment.bench, self._recipe, progress), self._experiment
-        return method.lesson(experiment.train(self._fold), experiment.start_without(self._fold))
+        return PortableLesson(method, experiment.train(self._fold), experiment.start_without(self._fold))
 
-    def _work(self, path: Path, run: int) -> None:
-        numba.set_num_threads(1)  # the other cores have workers of their own
-        with database.opened(path) as store:
-            self._add_trials(store, run, self._lesson(no_progress), lambda: None)
+    def _add_trials(
+        self, store: Store, run: int, workers: Workers, lesson: Lesson, progress: Progress
+    ) -> None:
+        """Trials end in the order of their turns, so how fast the workers are changes nothing."""
+        submit = workers.given(partial(_fitness, lesson))
+        queue: deque[OpenTrial] = deque()
+        running: list[Future[Any]] = []
+        while len(ended := store.runs.trials(run)) < self._trials:
+            progress("Trials", len(ended), self._trials)
+            self._open_trials(store, run, queue, ended, has_spare_slots=workers.slots > self._at_once)
+            while not _oldest_has_ended(queue, workers):
+                self._start_searches(queue, running, submit, workers.slots)
+                if running:
+                    workers.wait_for_any(running)
+                running = [search for search in running if not search.done()]
+            self._end_trial(store, run, queue.popleft())
+        progress("Trials", self._trials, self._trials)
 
-    def _add_trials(self, store: Store, run: int, lesson: Lesson, show: Callable[[], None]) -> None:
-        while True:
-            show()
+    def _open_trials(
+        self, store: Store, run: int, queue: deque[OpenTrial], ended: list[Trial], *, has_spare_slots: bool
+    ) -> None:
+        """A trial knows those at least `at_once` turns before it. Spare slots take blind ones early."""
+
+        def known_to(turn: int) -> list[Trial]:
+            return [trial for trial in ended if trial.number <= turn - self._at_once]
+
+        for trial in islice(queue, self._at_once):
+            if not trial.is_informed:
+                trial.inform(known_to(trial.turn))
+        while len(ended) + len(queue) < self._trials:
+            is_due = len(queue) < self._at_once
+            if not (is_due or (has_spare_slots and queue[-1].turn + 1 < BLIND_TRIALS)):
+                return
             with store.writing():
-                if len(ended := store.runs.trials(run)) >= self._trials:
-                    return
                 turn = store.runs.begin_trial(run)
-            trial = self._trial(turn, ended, lesson)
-            with store.writing():
-                if len(store.runs.trials(run)) < self._trials:  # others may have reached the count meanwhile
-                    store.runs.end_trial(run, trial)
+            # Another process may have taken the last blind turn meanwhile.
+            known = known_to(turn) if is_due or turn >= BLIND_TRIALS else None
+            queue.append(OpenTrial(turn, self._recipe, self._seeds, known))
 
-    def _trial(self, turn: int, ended: list[Trial], lesson: Lesson) -> Trial:
-        """Every trial gets the same budget and the same seeds. The presets go first."""
-        optimizer, space = self._recipe.optimizer, _space(self._recipe.optimizer)
-        study = _study(ended, space, seed_for(self._recipe.seed, turn))
-        if turn < len(PRESETS):
-            study.enqueue_trial(settings_for(optimizer, PRESETS[turn]))
-        trial, by_seed = study.ask(space), []
-        for step in range(self._seeds):
-            search = Search(optimizer, trial.params, self._budget, seed_for(self._recipe.seed, step + 1))
-            lesson(search)
-            search.pass_on_interruption()
-            by_seed.append(search.fitness)
-            trial.report(float(np.mean(by_seed)), step)
-            if step + 1 < self._seeds and trial.should_prune():
-                break
-        return Trial(turn, trial.params, float(np.mean(by_seed)), by_seed, len(by_seed) < self._seeds)
+    def _start_searches(
+        self, queue: deque[OpenTrial], running: list[Future[Any]], submit: Submit[Search], slots: int
+    ) -> None:
+        """Every trial gets the same budget and the same seeds. Those that pruning may spare go last."""
+        while len(running) < slots and (wanting := [trial for trial in queue if trial.wants_search]):
+            trial = min(wanting, key=lambda trial: trial.lead)
+            seed = seed_for(self._recipe.seed, len(trial.searches) + 1)
+            running.append(submit(Search(self._recipe.optimizer, trial.settings, self._budget, seed)))
+            trial.searches.append(running[-1])
+
+    def _end_trial(self, store: Store, run: int, trial: OpenTrial) -> None:
+        with store.writing():
+            # Other processes may have reached the count meanwhile.
+            if trial.outcome and len(store.runs.trials(run)) < self._trials:
+                store.runs.end_trial(run, trial.outcome)
 
     def _finish(self, run: Run, lesson: Lesson, progress: Progress) -> Run:
         """The best settings get a seed of their own, and are scored on the groups that no trial saw."""
@@ -142,36 +155,18 @@ class Sweep:
         )
 
 
+def _fitness(lesson: Lesson, search: Search) -> float:
+    lesson(search)
+    search.pass_on_interruption()
+    return search.fitness
+
+
+def _oldest_has_ended(queue: deque[OpenTrial], workers: Workers) -> bool:
+    for trial in queue:
+        trial.judge(workers)
+    return bool(queue[0].outcome)
+
+
 def _best(trials: list[Trial]) -> dict[str, float] | None:
     whole = [trial for trial in trials if not trial.pruned]
     return max(whole, key=lambda trial: trial.fitness).settings if whole else None
-
-
-def _space(optimizer: str) -> dict[str, BaseDistribution]:
-    return {
-        name: IntDistribution(int(one.low), int(one.high), one.log)
-        if one.whole
-        else FloatDistribution(one.low, one.high, one.log)
-        for name, one in sweep_ranges(optimizer).items()
-    }
-
-
-def _study(ended: list[Trial], space: dict[str, BaseDistribution], seed: int) -> optuna.Study:
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(
-        direction="maximize",
-        sampler=optuna.samplers.TPESampler(seed=seed),
-        pruner=optuna.pruners.MedianPruner(),
-    )
-    for trial in ended:
-        means = np.cumsum(trial.by_seed) / np.arange(1, len(trial.by_seed) + 1)
-        study.add_trial(
-            optuna.trial.create_trial(
-                state=TrialState.PRUNED if trial.pruned else TrialState.COMPLETE,
-                value=trial.fitness,
-                params=trial.settings,
-                distributions=space,
-                intermediate_values=dict(enumerate(means.tolist())),
-            )
-        )
-    return study
