@@ -1,6 +1,7 @@
 """The workers of a Dask scheduler."""
 
 import asyncio
+import logging
 import pickle
 import time
 import warnings
@@ -44,11 +45,12 @@ class Cluster(Workers):
 
     def given(self, job: Callable[[Task], Any]) -> Submit[Task]:
         token, held = uuid4().hex, self._send(parcels.of_job(cloudpickle.dumps(job)))
+        loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
 
         def submit(task: Task) -> Future[Any]:
             sent = self._send(parcels.of_task(installed(), token, cloudpickle.dumps(task)), held)
             # Dask's own executor prints a traceback for each answer in transit when a run stops.
-            return asyncio.run_coroutine_threadsafe(_fetch(sent), self._client.loop.asyncio_loop)
+            return asyncio.run_coroutine_threadsafe(_fetch(sent), loop)
 
         return submit
 
@@ -77,8 +79,13 @@ class Cluster(Workers):
         return pickle.loads(content)
 
     def close(self) -> None:
-        with suppress(OSError):  # the scheduler drops the tasks of a client that has gone, however it went
-            self._client.close(timeout=CONNECT_SECONDS)
+        log = logging.getLogger("distributed.client")  # it takes the end of a reconnection for an error
+        was_disabled, log.disabled = log.disabled, True
+        try:
+            with suppress(OSError):  # the scheduler drops the tasks of a client that has gone, in any case
+                self._client.close(timeout=CONNECT_SECONDS)
+        finally:
+            log.disabled = was_disabled
 
     def _send(self, parcel: Callable[..., Any], *needs: Awaitable[Any]) -> Awaitable[Any]:
         with self._talking(), warnings.catch_warnings():
