@@ -23,6 +23,11 @@ class PortableLesson:
     def __call__(self, search: Search) -> Learned:
         return self._lesson(search)
 
+    def fitness(self, search: Search) -> float:
+        self(search)
+        search.pass_on_interruption()
+        return search.fitness
+
     @cached_property
     def _lesson(self) -> Lesson:
         return self.method.lesson(self.train, self.start)

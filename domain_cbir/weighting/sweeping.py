@@ -9,7 +9,6 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -72,15 +71,15 @@ class Sweep:
             store.runs.save_split(run.run, experiment.split([self._fold]), {})
             return run
 
-    def _lesson(self, progress: Progress) -> Lesson:
+    def _lesson(self, progress: Progress) -> PortableLesson:
         method, experiment = self._method(self._experiment.bench, self._recipe, progress), self._experiment
         return PortableLesson(method, experiment.train(self._fold), experiment.start_without(self._fold))
 
     def _add_trials(
-        self, store: Store, run: int, workers: Workers, lesson: Lesson, progress: Progress
+        self, store: Store, run: int, workers: Workers, lesson: PortableLesson, progress: Progress
     ) -> None:
         """Trials end in the order of their turns, so how fast the workers are changes nothing."""
-        submit = workers.given(partial(_fitness, lesson))
+        submit = workers.given(lesson.fitness)
         queue: deque[OpenTrial] = deque()
         running: list[Future[Any]] = []
         while len(ended := store.runs.trials(run)) < self._trials:
@@ -153,12 +152,6 @@ class Sweep:
             rivals=scores,
             history=history,
         )
-
-
-def _fitness(lesson: Lesson, search: Search) -> float:
-    lesson(search)
-    search.pass_on_interruption()
-    return search.fitness
 
 
 def _oldest_has_ended(queue: deque[OpenTrial], workers: Workers) -> bool:

@@ -19,6 +19,9 @@ from domain_cbir.workers.base import Crashed, Submit, Task, Workers
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
+# Or glibc gives memory back, at once under a Dask nanny, and each picture faults it in again. These are the
+# highest limits that it would grow to by itself.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _IDLE_SECONDS = 120  # workers wait while a model runs here
 
 _last_job: dict[str, Callable[[Any], Any]] = {}  # in a worker, by its token
@@ -75,7 +78,12 @@ def run_job(token: str, pickled_job: bytes, task: Any) -> Any:
 
 
 def _settings() -> dict[str, Any]:
-    return {"timeout": _IDLE_SECONDS, "initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD}
+    return {
+        "timeout": _IDLE_SECONDS,
+        "initializer": _start,
+        "initargs": (os.getpid(),),
+        "env": _ONE_THREAD | _KEEP_FREED_MEMORY,
+    }
 
 
 def _start(parent: int) -> None:
