@@ -4,6 +4,7 @@ import signal
 import sys
 import warnings
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
@@ -12,6 +13,8 @@ import pytest
 
 from domain_cbir import CbirError, Collection
 from domain_cbir.domains import domain_named
+from domain_cbir.features.deep import encoder
+from domain_cbir.features.profile import Term
 from domain_cbir.indexing import pool
 from domain_cbir.indexing.reading import Reader
 from domain_cbir.indexing.witnessing import CHANGED_MEANWHILE, confirmed, witnessed
@@ -57,16 +60,38 @@ def test_a_worker_killed_half_way_changes_nothing(scheduler, observer, tmp_path)
     local, spread = twins(tmp_path, "photo")
     workers = observer.run(lambda dask_worker: (dask_worker.name, os.getpid()))
     (victim,) = (address for address, (name, _) in workers.items() if name == "replaceable")
-    pid, killed = workers[victim][1], []
+    pid, killings = workers[victim][1], []
 
-    def kill(stage, done, total):
-        if stage == "Reading files" and not killed and observer.processing()[victim]:
+    def kill_with_tasks_in_hand():
+        try:
+            until(lambda: observer.processing()[victim])
+        finally:
             os.kill(pid, signal.SIGKILL)
-            killed.append(done)
 
-    report = spread.index(tmp_path / "album", scheduler=scheduler, progress=kill)
-    assert killed
+    def progress(stage, done, total):
+        if (stage, done) == ("Reading files", 10):
+            os.kill(pid, signal.SIGSTOP)  # so that it keeps whatever it is given
+            killings.append(thread.submit(kill_with_tasks_in_hand))
+
+    with ThreadPoolExecutor(1) as thread:
+        report = spread.index(tmp_path / "album", scheduler=scheduler, progress=progress)
+    assert [killing.exception() for killing in killings] == [None]
     assert (report, stored(spread)) == (local.index(tmp_path / "album"), stored(local))
+
+
+def test_pictures_for_a_model_come_back_to_the_writer(scheduler, tmp_path, monkeypatch):
+    class Brightness:
+        batch = 2
+
+        def __call__(self, pictures):
+            return [picture.mean(axis=(0, 1)) for picture in pictures]
+
+    monkeypatch.setattr(encoder, "load", lambda **_: Brightness())  # in this process alone
+    reader = Reader(domain_named("photo"), b"", (Term("embedding", (), "euclidean"),))
+    sources = [Source(str(path)) for path in write_album(tmp_path, each=1)]
+    with cluster_at(scheduler) as cluster:
+        frames = [content.frames[0] for _, content in pool.read_all(reader, sources, cluster)]
+    assert [vector.argmax() for frame in frames for vector in frame.vectors.values()] == [0, 1, 2]
 
 
 def test_a_crashing_decoder_costs_its_file_and_no_worker(scheduler, observer):

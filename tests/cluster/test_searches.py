@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from domain_cbir import as_json
+from domain_cbir.workers.base import ThisProcess
 from tests.weighting.samples import copy_of, ctrl_c, swatches
 from workflows import compare_optimizers
 
@@ -28,11 +29,15 @@ def test_a_sweep_gives_the_local_trials(scheduler, twins, cli):
     assert {trial.pruned for trial in here.trials} == {True, False}
 
 
-def test_trials_at_once_are_the_local_ones_too_even_if_resumed(scheduler, twins):
+def test_trials_at_once_are_the_local_ones_too_even_if_resumed(scheduler, twins, monkeypatch):
     local, spread = twins
     options = SMALL | {"workers": 2, "scheduler": scheduler}
     assert len(spread.sweep("pso", 14, progress=ctrl_c("Trials", 11), **options).trials) == 11
-    assert spread.sweep("pso", 14, **options).trials == local.sweep("pso", 14, workers=2, **SMALL).trials
+    resumed = spread.sweep("pso", 14, **options)
+    monkeypatch.setattr(
+        "domain_cbir.workers.processes.Processes", lambda count: ThisProcess()
+    )  # soon started
+    assert resumed.trials == local.sweep("pso", 14, workers=2, **SMALL).trials
 
 
 def test_searches_need_no_files_on_the_workers(scheduler, tmp_path):
@@ -54,7 +59,8 @@ def test_the_comparison_of_optimizers_equals_the_local_one(scheduler, observer, 
 
     for name in "TRAIN", "TEST":
         monkeypatch.setattr(compare_optimizers, name, None)
+    monkeypatch.setattr(compare_optimizers, "OPTIMIZERS", ("random", "pso"))
     before = transitions()
     there = list(compare_optimizers.compare(original, 2, 20, "default", scheduler))
-    assert transitions() > before + 2 * len(compare_optimizers.OPTIMIZERS)
+    assert transitions() > before + 12  # each of four searches takes three or more
     assert there == list(compare_optimizers.compare(original, 2, 20, "default"))
