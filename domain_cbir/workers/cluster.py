@@ -91,7 +91,8 @@ class Cluster(Workers):
         with self._talking(), warnings.catch_warnings():
             # Dask advises `scatter`, but what is scattered dies with its worker, and this is made again.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(parcel, *needs, pure=False)  # its key is random, and tells nothing
+            # The key is random, so it tells nothing. Earlier tasks go first, as they are awaited first.
+            return self._client.submit(parcel, *needs, pure=False, fifo_timeout="0ms")
 
     def _count_slots(self, patience: float) -> None:
         deadline = time.monotonic() + patience

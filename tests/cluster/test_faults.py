@@ -102,8 +102,11 @@ def test_over_tls_from_no_workers_to_no_scheduler(extra, refused, tmp_path, monk
             monkeypatch.setattr("domain_cbir.workers.cluster.CONNECT_SECONDS", 60)
             servers.add_worker("--nthreads", "1", "--no-nanny", *options)
             with cluster_at(servers.address) as cluster:
-                answers = cluster.map(time.sleep, [0, 600])
-                assert next(answers) is None
+                monkeypatch.setattr("domain_cbir.workers.cluster.CONNECT_SECONDS", 1)
+                monkeypatch.setattr("domain_cbir.workers.cluster.PATIENCE_SECONDS", 5)
+                sleep = cluster.given(time.sleep)
+                assert cluster.answer(sleep(0)) is None
+                unanswered = sleep(60)
                 servers.scheduler.kill()
                 with pytest.raises(CbirError, match="stopped answering"):
-                    next(answers)
+                    cluster.answer(unanswered)
