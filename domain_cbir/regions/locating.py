@@ -17,7 +17,7 @@ from domain_cbir.indexing.rereading import read_again
 from domain_cbir.regions.matching import Matcher
 from domain_cbir.results import Origin, Progress, no_progress
 
-__all__ = ["Box", "Place", "Region"]
+__all__ = ["Box", "Place", "Region", "plane_of_query"]
 
 SMALLEST_SIDE = 8
 _FARTHEST = 2.0  # the cost of an absurd size has no bound of its own
@@ -40,10 +40,7 @@ class Place:
 class Region:
     def __init__(self, domain: Domain, origin: Origin, box: Box) -> None:
         self._domain = domain
-        planes, problem = self._read([origin])
-        if not planes:
-            raise CbirError(f"{origin.path} cannot be searched for: {problem}.")
-        plane = planes[0]
+        plane = plane_of_query(domain, origin)
         _check(box, plane)
         self.outline = plane.outline_of(box)
         self._matcher = Matcher(plane, plane.area_of(box))
@@ -64,7 +61,7 @@ class Region:
         running: deque[Future[Place | str]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             for origins in candidates:
-                running.append(pool.submit(self._place, *self._read(origins)))
+                running.append(pool.submit(self._place, *_planes(self._domain, origins)))
                 if len(running) > threads:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
@@ -77,22 +74,33 @@ class Region:
         box = planes[frame].box_of(spot.area)
         return Place(frame, box, planes[frame].outline_of(box), min(spot.distance, _FARTHEST))
 
-    def _read(self, origins: Sequence[Origin]) -> tuple[dict[int, Plane], str]:
-        """The planes by their index in `origins`, and what is wrong with the first file that gave none."""
-        found: dict[Origin, Plane] = {}
-        problems = []
-        for frames, data in read_again(self._domain, origins):
-            if isinstance(data, str):
-                problems.append(data)
-                continue
-            try:
-                with quiet_decoders():
-                    by_number = self._domain.planes(data, [origin.number for origin in frames])
-                found |= {origin: by_number[origin.number] for origin in frames}
-            except UnusableFile as error:
-                problems.append(str(error))
-        planes = {index: found[origin] for index, origin in enumerate(origins) if origin in found}
-        return planes, problems[0] if problems else "has no frames"
+
+def plane_of_query(domain: Domain, origin: Origin) -> Plane:
+    """A box has one query, so the error can do without its path, which may hold a patient's name."""
+    planes, problem = _planes(domain, [origin])
+    if not planes:
+        raise CbirError(
+            f"A box needs the query's pixels, but its file {problem}. A search without a box needs none."
+        )
+    return planes[0]
+
+
+def _planes(domain: Domain, origins: Sequence[Origin]) -> tuple[dict[int, Plane], str]:
+    """The planes by their index in `origins`, and what is wrong with the first file that gave none."""
+    found: dict[Origin, Plane] = {}
+    problems = []
+    for frames, data in read_again(domain, origins):
+        if isinstance(data, str):
+            problems.append(data)
+            continue
+        try:
+            with quiet_decoders():
+                by_number = domain.planes(data, [origin.number for origin in frames])
+            found |= {origin: by_number[origin.number] for origin in frames}
+        except UnusableFile as error:
+            problems.append(str(error))
+    planes = {index: found[origin] for index, origin in enumerate(origins) if origin in found}
+    return planes, problems[0] if problems else "has no frames"
 
 
 def _check(box: Box, plane: Plane) -> None:

@@ -4,10 +4,8 @@ import numpy as np
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.domains.plane import Area
-from domain_cbir.errors import CbirError, UnusableFile
-from domain_cbir.indexing.reading import quiet_decoders
-from domain_cbir.indexing.rereading import read_again
-from domain_cbir.regions.locating import Box, Region
+from domain_cbir.errors import CbirError
+from domain_cbir.regions.locating import Box, Region, plane_of_query
 from domain_cbir.results import Hit, Match, Origin, Place, Progress
 from domain_cbir.searching.queries import Query
 from domain_cbir.store.database import Store
@@ -50,13 +48,8 @@ def find_box(
         if isinstance(place, str):
             unreadable[item.paths[0]] = f"could not be searched for the box, as it {place}"
         else:
-            found.append(
-                (
-                    place.distance,
-                    item,
-                    Place(some[place.frame], item.origins[some[place.frame]].path, place.box, place.outline),
-                )
-            )
+            at = some[place.frame]
+            found.append((place.distance, item, Place(at, item.origins[at].path, place.box, place.outline)))
     hits = [
         Hit(
             **vars(item),
@@ -74,14 +67,7 @@ def find_box(
 
 def box_at(domain: Domain, origin: Origin, outline: Area) -> Box:
     """The part of the frame that lies under `outline` in its preview, which may be turned and padded."""
-    ((_, data),) = read_again(domain, [origin])
-    try:
-        if isinstance(data, str):
-            raise UnusableFile(data)
-        with quiet_decoders():
-            plane = domain.planes(data, [origin.number])[origin.number]
-    except UnusableFile as error:
-        raise CbirError(f"No box can be drawn, as the file {error}. Search with whole frames.") from error
+    plane = plane_of_query(domain, origin)
     frame_corner, frame_sides = np.reshape(plane.outline_of((0, 0, *plane.size)), (2, 2))
     corner, sides = np.reshape(outline, (2, 2))
     start, end = ((np.array([corner, corner + sides]) - frame_corner) / frame_sides).clip(0, 1)

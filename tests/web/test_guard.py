@@ -119,10 +119,11 @@ def test_missing_files_are_explained_without_their_paths(client_of, archive, tmp
     client, box = client_of(collection), [14, 28, 20, 20]
     assert client.get("/items/1").status_code == 200
     assert refusal(client.get("/api/items/1/frames/0")) == (404, "No picture: the file is missing.")
-    assert refusal(client.post("/api/search", json={"item": 1, "box": box})) == (
-        400,
-        "The query's file cannot be searched for: is missing.",
-    )
+    for region in ({"box": box}, {"outline": [0.25] * 4}):
+        assert refusal(client.post("/api/search", json={"item": 1} | region)) == (
+            400,
+            "A box needs the query's pixels, but its file is missing. A search without a box needs none.",
+        )
     assert searched(client, item=2, box=box)["skipped"] == {
         "could not be searched for the box, as it is missing": 1
     }
