@@ -1,5 +1,6 @@
 """Writes the files of a form into a folder as they arrive. A sender's names never choose the place."""
 
+import os
 import re
 import zipfile
 import zlib
@@ -7,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from threading import Event
 from typing import IO
 
 from python_multipart.exceptions import FormParserError
@@ -19,10 +21,8 @@ from domain_cbir.web.refusals import Refused
 MOST_FILES = 10_000
 UNPACKED_TIMES = 4  # zips may unpack to this many times the limit of an upload
 _ZIP, _CHUNK, _LONGEST_NAME = b"PK\x03\x04", 1 << 20, 60
-_INFLATED_BY_THE_CHUNK = (
-    zipfile.ZIP_STORED,
-    zipfile.ZIP_DEFLATED,
-)  # the others could fill the memory in one read
+# The other methods could fill the memory in one read.
+_INFLATED_BY_THE_CHUNK = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 _DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError
 _NO_FILES = "No files came. Send them as multipart/form-data, in fields named `files`."
 
@@ -33,14 +33,11 @@ async def receive_files(request: Request, folder: Path, limit: int) -> Counter[s
     if kind != b"multipart/form-data" or not options.get(b"boundary"):
         raise Refused(415, _NO_FILES)
     shelf = _Shelf(folder, UNPACKED_TIMES * limit)
+    ended = Event()
     try:
-        parser = FormParser(
-            kind.decode(),
-            None,
-            shelf.take,
-            boundary=options[b"boundary"],
-            config={"UPLOAD_DIR": str(folder.parent)},
-        )
+        # A large file waits in the folder, so that one that is cut off goes with the others.
+        config = {"UPLOAD_DIR": str(folder), "UPLOAD_DELETE_TMP": False}
+        parser = FormParser(kind.decode(), None, shelf.take, ended.set, options[b"boundary"], config=config)
         async for chunk in request.stream():
             await run_in_threadpool(parser.write, chunk)
         parser.finalize()
@@ -50,6 +47,8 @@ async def receive_files(request: Request, folder: Path, limit: int) -> Counter[s
         ) from error
     except FormParserError as error:
         raise Refused(400, "The upload is not a well-formed form. Send it again.") from error
+    if not ended.is_set():  # the parser would only drop the last file, and a series would lack slices
+        raise Refused(400, "The upload ends before its form does, so files are missing. Send it again.")
     if not shelf.count:
         reasons = "; ".join(shelf.left_out)
         raise Refused(422, f"Nothing in the upload can be used: {reasons}." if reasons else _NO_FILES)
@@ -76,6 +75,8 @@ class _Shelf:
                 self._unpack(name, stream)
             else:
                 self._write(name, _chunks(stream))
+        if file.actual_file_name:
+            os.unlink(file.actual_file_name)
 
     def _unpack(self, name: str, stream: IO[bytes]) -> None:
         """Here, so that what a zip holds counts against the limits."""

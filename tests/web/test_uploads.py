@@ -21,7 +21,7 @@ def known(archive):
 
 def test_an_upload_of_an_indexed_patient_leaves_that_patient_out(client, known, tmp_path):
     later = form_of(write_scan(tmp_path / "later", "A", series="3"))
-    sent = upload(client, [*known, *later, ("files", ("notes.txt", b"notes"))])
+    sent = upload(client, [*known, *later, ("files", ("notes.txt", b"notes" * (1 << 18)))])
     assert ([one["id"] for one in sent["queries"]], sent["skipped"]) == ([1, None], {"not a DICOM file": 1})
     for query in (0, 1):
         assert sorted(hit_ids(client, upload=sent["id"], query=query)) == [3, 4, 5, 6]
@@ -86,6 +86,14 @@ def test_what_is_no_image_is_refused_with_its_reason(client, tmp_path):
     assert client.post("/api/uploads", json={}).status_code == 415
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     assert client.post("/api/uploads", content=b"no form", headers=form).status_code == 400
+    assert list(client.bench.uploads.folder.iterdir()) == []
+
+
+def test_a_form_that_is_cut_short_is_refused_and_leaves_nothing(client, known):
+    whole = client.build_request("POST", "/api/uploads", files=[*known, ("files", ("last", bytes(2 << 20)))])
+    kind = {"Content-Type": whole.headers["content-type"]}
+    response = client.post("/api/uploads", content=whole.read()[:-1000], headers=kind)
+    assert "files are missing" in refusal(response)[1]
     assert list(client.bench.uploads.folder.iterdir()) == []
 
 
