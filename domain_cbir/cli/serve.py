@@ -74,6 +74,8 @@ def users(
         raise typer.BadParameter("give one of --add, --token and --remove.")
     folder = server_folder(open_collection(db).path)
     known, audit = Users(folder), Audit(folder)
+    if token is not None or add is not None:  # removing a user is never held up
+        audit.require_writable()
     if token is not None:
         secret = known.new_token(token)
         audit.record(None, "terminal", "new token", name=token)

@@ -23,14 +23,11 @@ class Audit:
         """Nothing is shown that cannot be logged."""
         time = datetime.now(UTC).isoformat(timespec="seconds")
         line = json.dumps({"time": time, "user": user, "address": address, "action": action, **what})
-        try:
-            # Opened anew each time, so that the file can be rotated under a running server.
-            with self._lock, open(self.path, "a", encoding="ascii", opener=owner_only) as file:
-                file.write(f"{line}\n")
-        except OSError as error:
-            raise Refused(
-                503, f"The audit log cannot be written ({error.strerror}). Check the server's disk."
-            ) from error
+        self._append(f"{line}\n")
+
+    def require_writable(self) -> None:
+        """For a change, which is logged only once it is made."""
+        self._append("")
 
     def record_once(self, user: str | None, address: str, action: str, **what: object) -> None:
         """At most once a minute, for what comes in floods, such as the slices of one series."""
@@ -39,3 +36,12 @@ class Audit:
         if (key := repr((user, address, action, what))) not in self._recent:
             self.record(user, address, action, **what)
             self._recent.add(key)
+
+    def _append(self, text: str) -> None:
+        try:
+            # Opened anew each time, so that the file can be rotated under a running server.
+            with self._lock, open(self.path, "a", encoding="ascii", opener=owner_only) as file:
+                file.write(text)
+        except OSError as error:
+            advice = f"On the server, check the owner of {self.path.name}, and the free space on its disk"
+            raise Refused(503, f"The audit log cannot be written ({error.strerror}). {advice}.") from error

@@ -15,6 +15,8 @@ from domain_cbir.web.workbench import Workbench, address_of
 
 SMALL_BODY = 1 << 20
 _TAKE_FILES = ("/api/uploads", "/api/samples")
+_READING = ("GET", "HEAD")
+_LETTING_GO = ("/logout", "/api/uploads/")  # a broken log must not keep a sign-in or an upload alive
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -64,6 +66,8 @@ class Guard:
         request.state.user = self._user(request)
         if not (request.state.user or _is_public(request)):
             raise Refused(401, "Sign in, or send a token in the header `Authorization: Bearer TOKEN`.")
+        if request.method not in _READING and not path.startswith(_LETTING_GO):
+            self._bench.audit.require_writable()
         return _limited(request, receive, site.upload_bytes if path in _TAKE_FILES else SMALL_BODY)
 
     def _user(self, request: Request) -> str | None:
@@ -71,7 +75,7 @@ class Guard:
         if scheme.lower() == "bearer":
             return self._bench.access.bearer_of(token.strip())
         user = self._bench.access.holder_of(request.cookies.get(self._bench.cookie, ""))
-        if user and request.method not in ("GET", "HEAD") and "origin" not in request.headers:
+        if user and request.method not in _READING and "origin" not in request.headers:
             raise Refused(403, "A cookie alone changes nothing without an Origin. Scripts send a token.")
         return user
 

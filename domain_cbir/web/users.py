@@ -40,6 +40,11 @@ class Users:
             return {name: User(**one) for name, one in json.loads(self._path.read_bytes()).items()}
         except FileNotFoundError:
             return {}
+        except OSError as error:  # as when another account has added a user
+            raise CbirError(
+                f"The users' file {self._path.name} cannot be read ({error.strerror}). "
+                "Give it to the account that runs `serve`."
+            ) from error
         except (ValueError, TypeError, AttributeError) as error:
             raise CbirError(
                 f"The users' file {self._path.name} is damaged. Restore it, or delete it and add them again."

@@ -151,8 +151,10 @@ def test_the_log_says_who_saw_and_changed_what(client):
     assert stat.S_IMODE(client.bench.audit.path.stat().st_mode) == 0o600
 
 
-def test_nothing_is_shown_that_cannot_be_logged(client):
+def test_nothing_is_shown_or_changed_that_cannot_be_logged(client, scans):
     client.bench.audit.path.mkdir()
+    marked = client.post("/api/search", json={"item": 1, "relevant": [4], "session": "marks"})
+    assert (marked.status_code, scans.sessions()) == (503, [])
     assert {client.get(path).status_code for path in ("/api/items", "/api/items/1/frames/0")} == {503}
 
 

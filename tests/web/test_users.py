@@ -9,7 +9,7 @@ import pytest
 from domain_cbir import CbirError
 from domain_cbir.web import access
 from domain_cbir.web.site import Site
-from tests.web.parts import PASSWORD, form_of, logged
+from tests.web.parts import PASSWORD, form_of, logged, refusal
 
 SHARED = {"url": "https://cbir.test", "proxy": "127.0.0.1"}
 
@@ -66,6 +66,13 @@ def test_removal_or_a_new_password_ends_access_at_once(shared, users, change):
     assert [shared.get("/api/info", headers=one).status_code for one in ({}, as_script)] == [200, 200]
     users(change, "reader1")
     assert [shared.get("/api/info", headers=one).status_code for one in ({}, as_script)] == [401, 401]
+
+
+def test_a_users_file_that_cannot_be_read_is_named_and_lets_nobody_in(shared):
+    file = shared.bench.audit.path.with_name("users.json")
+    file.unlink()
+    file.mkdir()
+    assert "users.json cannot be read" in refusal(shared.get("/", headers={"Authorization": "Bearer x"}))[1]
 
 
 def test_guesses_are_slowed_and_sign_ins_end(shared, monkeypatch):
