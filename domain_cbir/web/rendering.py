@@ -46,7 +46,9 @@ def error_response(request: Request, error: CbirError) -> Response:
         challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
         return JSONResponse({"error": message.encode(errors="replace").decode()}, status, challenge)
     if status == 401 and request.method == "GET":
-        wanted = {"next": request.scope["path"]}
+        # A search's marks are in its query. A token there would stay in the browser's history.
+        query = urlencode([one for one in request.query_params.multi_items() if one[0] != "token"])
+        wanted = {"next": f"{request.scope['path']}?{query}".removesuffix("?")}
         return RedirectResponse(f"/login?{urlencode(wanted)}", 303)
     return page(request, "error.html", status, message=message, code=status)
 

@@ -11,7 +11,8 @@ from domain_cbir.web.rendering import page
 from domain_cbir.web.workbench import Visit, Visiting, address_of
 
 router = APIRouter(include_in_schema=False)
-Typed = Annotated[str, Form(max_length=1024)]
+Typed = Annotated[str, Form(max_length=4096)]
+_OWN_PAGE = re.compile(r"(/|(/[\w-]+)+)(\?[\w.~%+=&-]*)?", re.ASCII)
 
 
 @router.get("/login")
@@ -44,7 +45,7 @@ def _sign_in(visit: Visit, name: str, secret: str, wanted: str) -> Response:
         bench.audit.record_once(None, address, "refused", why=str(refusal))
         return _form(visit, wanted, refusal)
     bench.audit.record(user, address, "sign in")
-    response = RedirectResponse(wanted if re.fullmatch(r"(/[\w-]+)+", wanted, re.ASCII) else "/", 303)
+    response = RedirectResponse(wanted if _OWN_PAGE.fullmatch(wanted) else "/", 303)
     response.set_cookie(bench.cookie, cookie, httponly=True, secure=bench.site.has_tls, samesite="lax")
     return response
 

@@ -40,6 +40,13 @@ def test_the_printed_address_trades_the_token_for_a_cookie(client):
     assert client.get("/api/items", headers={"Cookie": cookie.split(";")[0]}).status_code == 401
 
 
+@pytest.mark.parametrize("page", ["/items/2?session=web-1", "/?text=a+b&where=label%3Dct_head"])
+def test_signing_in_again_keeps_marks_and_filters(client, page):
+    token = client.headers.pop("Authorization").split()[1]
+    form = client.get(f"{page}&token=old", headers=AS_A_BROWSER).headers["location"]
+    assert client.get(f"{form}&token={token}").headers["location"] == page
+
+
 @pytest.mark.parametrize(
     "wanted", ["//example.org", "https://example.org", "/\\example.org", "/\t/example.org"]
 )
