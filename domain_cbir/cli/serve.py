@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def serve(
     db: Db,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="By default the first free from 8765; 0 is any.")
+        int | None, typer.Option(min=0, max=65535, help="By default the first free from 8765, or that of --url; 0 is any.")
     ] = None,
     viewer: Annotated[
         str | None, typer.Option(metavar="URL", help="Your DICOM viewer, with {study_uid} in its address.")
@@ -44,9 +44,11 @@ def serve(
     server.serve(open_collection(db), site, _announce)
 
 
-def _announce(address: str, bench: "Workbench") -> None:
+def _announce(address: str, port: int, bench: "Workbench") -> None:
     note(f"The workbench for {terminal.short(bench.collection.path)} is at:")
     print(address, flush=True)
+    if bench.site.url:
+        note(f"That address must lead to {bench.site.host}, port {port}, where it listens.")
     who = "Whoever has this address can see the collection." if bench.access.token else "Users sign in."
     note(f"{who} Views and changes are logged in {terminal.short(bench.audit.path)}. Ctrl-C stops it.")
 

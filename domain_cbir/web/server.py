@@ -17,11 +17,9 @@ from domain_cbir.web.app import create_app
 from domain_cbir.web.site import Site
 from domain_cbir.web.workbench import Workbench
 
-USUAL_PORTS = range(8765, 8785)
 
-
-def serve(collection: Collection, site: Site, announce: Callable[[str, Workbench], None]) -> None:
-    """`announce` is given the address to open, once connections are taken. It takes over the process."""
+def serve(collection: Collection, site: Site, announce: Callable[[str, int, Workbench], None]) -> None:
+    """`announce` is given the address to open and the port, once it listens. It takes over the process."""
     _check_certificate(site)
     bench = Workbench(collection, site)
     try:
@@ -30,7 +28,8 @@ def serve(collection: Collection, site: Site, announce: Callable[[str, Workbench
             server = uvicorn.Server(_configuration(bench))
             bench.audit.record(None, site.host, "start")
             Thread(target=_warm_up, args=(collection,), daemon=True).start()
-            announce(_address(bench, listener.getsockname()[1]), bench)
+            port = listener.getsockname()[1]
+            announce(_address(bench, port), port, bench)
             _run(server, listener)
     finally:
         bench.uploads.close()
@@ -66,8 +65,7 @@ def _configuration(bench: Workbench) -> uvicorn.Config:
 
 def _listening(site: Site) -> socket.socket:
     family = socket.AF_INET6 if ":" in site.host else socket.AF_INET
-    # A public address names one port, so then no other will do.
-    *earlier, last = [site.port] if site.port is not None else USUAL_PORTS[: 1 if site.url else None]
+    *earlier, last = site.ports
     for port in earlier:
         with suppress(OSError):
             return _without_delay(socket.create_server((site.host, port), family=family))

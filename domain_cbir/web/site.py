@@ -1,6 +1,6 @@
 """Where a server listens, and what it must have before it may."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from domain_cbir.errors import CbirError, require_whole
 
+USUAL_PORTS = range(8765, 8785)
 VIEWER_FIELDS = ("study_uid", "series_uid", "accession_number")
 _EXAMPLE_VIEWER = "https://ohif.example.org/viewer?StudyInstanceUIDs={study_uid}"
 
@@ -51,6 +52,15 @@ class Site:
     def upload_bytes(self) -> int:
         return self.upload_megabytes << 20
 
+    @property
+    def ports(self) -> Sequence[int]:
+        """Those to try, in order. A public address leads to one port, so then no other will do."""
+        if self.port is not None:
+            return [self.port]
+        if self.url and not self.proxy:
+            return [urlsplit(self.url).port or 443]
+        return USUAL_PORTS[: 1 if self.url else None]
+
     def answers_to(self, host: str) -> bool:
         """Whether a Host header names this server. The port is free, because a tunnel changes it."""
         name = _host_name(f"//{host}")
@@ -67,8 +77,7 @@ class Site:
                 "Serving other machines needs TLS, or passwords and images would travel in the clear. "
                 "Add --certificate and --key, or --proxy with the address of a proxy that provides it."
             )
-        url = self.url or ""
-        if not (url.startswith("https://") and _host_name(url)) or urlsplit(url).path.strip("/"):
+        if not _is_public_root(self.url or ""):
             raise CbirError(
                 "Serving other machines needs the address that users will type, with no path after it. "
                 "Add it, as in --url https://cbir.example.org:8443."
@@ -78,6 +87,15 @@ class Site:
 def is_loopback(name: str) -> bool:
     try:
         return name == "localhost" or ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _is_public_root(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_more = parts.path.strip("/") or parts.query or parts.fragment
+        return url.startswith("https://") and bool(_host_name(url)) and parts.port != 0 and not has_more
     except ValueError:
         return False
 

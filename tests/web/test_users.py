@@ -101,12 +101,19 @@ def test_a_shared_server_answers_only_to_its_name_and_over_tls(shared):
         ({"url": "https://cbir.test"}, "needs TLS"),
         ({"host": "::", "proxy": "127.0.0.1"}, "--url"),
         (SHARED | {"url": "http://cbir.test"}, "--url"),
+        (SHARED | {"url": "https://cbir.test:port"}, "--url"),
         (SHARED | {"proxy": "*"}, "IP address"),
     ],
 )
 def test_other_machines_need_tls_and_an_address(options, needed):
     with pytest.raises(CbirError, match=needed):
         Site(**options)
+
+
+def test_it_listens_where_its_address_leads(tmp_path):
+    own = {"url": "https://cbir.test:8443", "certificate": tmp_path}
+    sites = Site(**own), Site(**own, port=9000), Site(**own | {"url": "https://cbir.test"}), Site(**SHARED)
+    assert [list(site.ports) for site in sites] == [[8443], [9000], [443], [8765]]
 
 
 def test_other_machines_need_users(client_of, scans):
