@@ -23,6 +23,7 @@ from domain_cbir.web.rendering import error_response
 from domain_cbir.web.workbench import Workbench
 
 SWEEP_SECONDS = 5
+_NOTHING = "There is nothing at this address. Check it, or start from the collection."
 _ABOUT = (
     "All that the workbench does, for scripts. Items are named by id, and frames count from 0. "
     "An error has a status of 400 or more, and says in `error` what to do."
@@ -71,17 +72,26 @@ async def _clearing_uploads(app: FastAPI) -> AsyncIterator[None]:
 
 
 async def _explained(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):  # its own answer would repeat what was sent
-        faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:3])
-        error = Refused(422, f"The request is not as /api/docs describes. {'; '.join(faults)}.")
+    if isinstance(error, RequestValidationError):
+        error = _malformed(request, error)
     elif isinstance(error, HTTPException):
-        nothing = "There is nothing at this address. Check it, or start from the collection."
-        error = (
-            error.__cause__
-            if isinstance(error.__cause__, Refused)
-            else Refused(  # met while reading a body
-                error.status_code, nothing if error.status_code == 404 else f"{error.detail}. See /api/docs."
-            )
-        )
+        error = _unanswered(error)
     assert isinstance(error, CbirError)
     return error_response(request, error)
+
+
+def _malformed(request: Request, error: RequestValidationError) -> Refused:
+    """FastAPI's own answer would repeat what was sent."""
+    if request.method == "GET" and not request.scope["path"].startswith("/api/"):
+        return Refused(404, _NOTHING)  # a page's mistyped address
+    if isinstance(error.body, bytes):
+        return Refused(415, "The body is not marked as JSON. Send `Content-Type: application/json`.")
+    faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:3])
+    return Refused(422, f"The request is not as /api/docs describes. {'; '.join(faults)}.")
+
+
+def _unanswered(error: HTTPException) -> Refused:
+    if isinstance(error.__cause__, Refused):  # met while reading a body
+        return error.__cause__
+    status = error.status_code
+    return Refused(status, _NOTHING if status == 404 else f"{error.detail}. See /api/docs.")

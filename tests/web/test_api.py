@@ -9,7 +9,7 @@ from domain_cbir.web import pictures
 from domain_cbir.web.site import Site
 from tests.builders import slices, write_album
 from tests.pacs.servers import FakeWeb
-from tests.web.parts import hit_ids, logged, refusal, searched
+from tests.web.parts import AS_A_BROWSER, hit_ids, logged, refusal, searched
 
 
 def test_lists_are_paged_and_filtered(client):
@@ -25,6 +25,11 @@ def test_lists_are_paged_and_filtered(client):
         "/api/runs/1",
     )
     assert [refusal(client.get(path))[0] for path in paths] == [404, 422, 422, 404, 404]
+
+
+def test_a_slip_is_explained_to_whoever_made_it(client):
+    assert "Content-Type" in refusal(client.post("/api/search", content='{"item": 1}'))[1]
+    assert "nothing at this address" in client.get("/items/abc", headers=AS_A_BROWSER).text
 
 
 def test_a_search_gives_what_the_library_gives(client, scans, archive):
