@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 def serve(
     db: Db,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="By default the first free from 8765, or that of --url; 0 is any.")
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="By default the first free from 8765, or that of --url; 0 is any."
+        ),
     ] = None,
     viewer: Annotated[
         str | None, typer.Option(metavar="URL", help="Your DICOM viewer, with {study_uid} in its address.")

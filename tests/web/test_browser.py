@@ -26,6 +26,10 @@ DROP = """([name, data]) => {
     dataTransfer.items.add(new File([Uint8Array.from(atob(data), (one) => one.charCodeAt(0))], name));
     document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
+SCROLL_PAST = """async () => {
+    const pane = new (await import("/static/pane.js")).Pane("hit-pane");
+    await Promise.all([20, 21, 22, 23].map((side) => pane.show(`/api/items/1/frames/0?side=${side}`)));
+}"""
 expect.set_options(timeout=PATIENCE)
 
 
@@ -121,6 +125,10 @@ def test_a_reader_uploads_compares_marks_and_searches_for_a_region(browser, real
             press(page, "b", "ArrowDown", "Shift+ArrowRight", "Enter")
         assert asked.value.post_data_json["outline"] == pytest.approx([0.4, 0.42, 0.22, 0.2])
         expect(page.locator("#hit-pane .outline")).to_be_visible()
+
+        with page.expect_request(re.compile(r"side=2\d$")) as asked:
+            page.evaluate(SCROLL_PAST)
+        assert asked.value.url.endswith("side=23")
 
 
 def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):

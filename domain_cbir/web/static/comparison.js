@@ -13,6 +13,7 @@ export class Comparison {
   #lens;
   #hit = null;
   #hitFrame = 0;
+  #turns = 0;
   /** The query's box, as `{frame, outline}`. */
   region = null;
   /** Gives the outline of a box that is still being placed, if any. */
@@ -47,10 +48,13 @@ export class Comparison {
     if (hit?.place) this.#lens.zoomBy(0); // its place may lie outside the part that is zoomed into
   }
 
-  scrollTo(frame) {
+  /** The slices on either side are fetched ahead, once the reader rests on this one. */
+  async scrollTo(frame) {
+    const turn = ++this.#turns;
     this.frame = clamp(frame, 0, this.frames - 1);
     this.#hitFrame = this.#partnerOf(this.frame);
-    this.draw();
+    await this.draw();
+    if (turn !== this.#turns) return;
     for (const near of [this.frame + 1, this.frame - 1].filter((one) => one >= 0 && one < this.frames)) {
       load(this.#queryPicture(near));
       if (this.#hit) load(this.#hitPicture(this.#partnerOf(near)));
@@ -61,16 +65,18 @@ export class Comparison {
     const hit = this.#hit;
     const onFrame = (place, frame) => (place?.frame === frame ? place.outline : null);
     const outline = this.draft() ?? onFrame(this.region, this.frame);
-    this.query.show(this.#queryPicture(this.frame), sliceWords(this.frame, this.frames), outline);
-    this.#other.show(
-      hit && this.#hitPicture(this.#hitFrame),
-      hit ? this.#hitWords() : "",
-      onFrame(hit?.place, this.#hitFrame),
-    );
     byId("blocks").hidden = !hit?.blocks;
     this.#other.tint(byId("blocks").ariaPressed === "true" && hit?.blocks);
     setSlider(byId("query-slice"), this.frame, this.frames);
     setSlider(byId("hit-slice"), this.#hitFrame, hit?.frames ?? 1);
+    return Promise.all([
+      this.query.show(this.#queryPicture(this.frame), sliceWords(this.frame, this.frames), outline),
+      this.#other.show(
+        hit && this.#hitPicture(this.#hitFrame),
+        hit ? this.#hitWords() : "",
+        onFrame(hit?.place, this.#hitFrame),
+      ),
+    ]);
   }
 
   /** A region has one match, so away from it the two move slice for slice. */

@@ -31,6 +31,7 @@ async function fetchPicture(address) {
 
 export class Pane {
   #latest;
+  #arriving;
 
   constructor(id) {
     this.element = document.getElementById(id);
@@ -43,7 +44,10 @@ export class Pane {
   async show(address, caption = "", outline = null) {
     const ticket = (this.#latest = Symbol());
     this.element.classList.add("loading");
-    const found = address ? await load(address) : "";
+    // One request at a time, or the slice that a reader stops at would wait behind all those scrolled past.
+    if (address && !loaded.has(address)) await this.#arriving;
+    if (this.#latest !== ticket) return;
+    const found = address ? await (this.#arriving = load(address)) : "";
     const bitmap = typeof found === "string" ? null : await createImageBitmap(found);
     if (this.#latest !== ticket) return bitmap?.close();
     this.element.classList.remove("loading");
