@@ -30,6 +30,10 @@ SCROLL_PAST = """async () => {
     const pane = new (await import("/static/pane.js")).Pane("hit-pane");
     await Promise.all([20, 21, 22, 23].map((side) => pane.show(`/api/items/1/frames/0?side=${side}`)));
 }"""
+FAIL_ONCE = """() => {
+    const sound = fetch;
+    fetch = (to, ...more) => (to === "/hits" ? ((fetch = sound), Promise.reject()) : sound(to, ...more));
+}"""
 expect.set_options(timeout=PATIENCE)
 
 
@@ -143,7 +147,9 @@ def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
         page.evaluate(DROP, [sample.name, base64.b64encode(sample.read_bytes()).decode()])
         found = hits(page)
         assert found == ids(lab.search(sample))
+        page.evaluate(FAIL_ONCE)
         press(page, "x")
+        page.get_by_role("button", name="Try again").click()
         assert found[0] not in hits(page)
         drag_a_box(page, (0.3, 0.3), (0.5, 0.5))
 

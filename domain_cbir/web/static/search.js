@@ -15,6 +15,7 @@ const comparison = new Comparison(byId("search").dataset);
 let session = new URLSearchParams(location.search).get("session");
 let count = HITS;
 let running = null;
+let failed = {}; // the last search that failed, whose marks were not stored
 
 const rows = () => [...answer.querySelectorAll("[data-hit]")];
 const current = () => answer.querySelector("[aria-current]");
@@ -46,6 +47,7 @@ async function search({ marks = {}, pick = (found) => found[0] } = {}) {
     showHits(await (await post("/hits", question(marks), signal)).text(), pick);
   } catch (error) {
     if (signal.aborted) return;
+    failed = { marks, pick };
     showFailure(error.message);
   }
   answer.ariaBusy = false;
@@ -144,7 +146,7 @@ answer.addEventListener("click", (event) => {
   const does = event.target.closest("[data-does]")?.dataset.does;
   const row = event.target.closest("[data-hit]");
   if (does === "relevant" || does === "irrelevant") mark(row, does);
-  else ({ choose: () => choose(row), undo, more: showMore, retry: () => search() })[does]?.();
+  else ({ choose: () => choose(row), undo, more: showMore, retry: () => search(failed) })[does]?.();
 });
 byId("options").addEventListener("change", () => search());
 byId("box").addEventListener("click", () => tool.place(comparison.region?.outline));
