@@ -16,6 +16,7 @@ from domain_cbir.web.api.shapes import MOST_HITS, Count, IdInPath, Question, Sho
 from domain_cbir.web.pictures import usual_window
 from domain_cbir.web.refusals import Refused
 from domain_cbir.web.rendering import OWN_STYLES, page
+from domain_cbir.web.site import VIEWER_FIELDS
 from domain_cbir.web.workbench import Visit, Visiting
 
 router = APIRouter(include_in_schema=False)
@@ -151,7 +152,8 @@ def _keys_of_few_values(visit: Visit, sample: Iterable[Item]) -> list[str]:
     for item in sample:
         for key, value in visit.collection.domain.meta_for_pages(item.meta).items():
             values[key].append(value)
-    kinds = {key: len(set(listed)) for key, listed in values.items()}
+    # The first items may be the many series of a few studies, but an identifier is never a kind.
+    kinds = {key: len(set(listed)) for key, listed in values.items() if key not in VIEWER_FIELDS}
     few = [key for key, count in kinds.items() if 1 < count <= min(_MOST_VALUES, len(values[key]) / 3)]
     return sorted(few, key=kinds.__getitem__)[:_MOST_FILTERS]
 

@@ -7,7 +7,7 @@ from PIL import Image
 from domain_cbir import CbirError, Collection
 from domain_cbir.web import pictures
 from domain_cbir.web.site import Site
-from tests.builders import slices, write_album
+from tests.builders import slices, write_album, write_scan
 from tests.pacs.servers import FakeWeb
 from tests.web.parts import AS_A_BROWSER, hit_ids, logged, refusal, searched
 
@@ -64,6 +64,21 @@ def test_items_of_a_pacs_are_shown_and_searched_like_any(client_of, tmp_path):
         answer = searched(client, item=1, **question)
     assert (answer["place"]["box"], [hit["id"] for hit in answer["hits"]]) == ([16] * 4, [2])
     assert pacs.address not in str(answer)
+
+
+def test_no_menu_lists_identifiers(client_of, tmp_path):
+    for number in range(6):
+        write_scan(
+            tmp_path / f"scans/{number}",
+            "AB"[number % 2],
+            series=str(number),
+            count=1,
+            AccessionNumber="XY"[number % 2],
+        )
+    scans = Collection.at(tmp_path / "scans.db", "medical")
+    scans.index(tmp_path / "scans")
+    assert scans.tally("accession_number") == {"X": 3, "Y": 3}
+    assert "<select" not in client_of(scans).get("/").text
 
 
 def test_feedback_is_kept_undone_and_deleted(client):
