@@ -25,6 +25,9 @@ def serve(
     viewer: Annotated[
         str | None, typer.Option(metavar="URL", help="Your DICOM viewer, with {study_uid} in its address.")
     ] = None,
+    pacs: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Let users search with any case of this PACS.")
+    ] = None,
     upload_limit: Annotated[int, typer.Option(min=1, metavar="MB", help="Of one upload.")] = 1024,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Any but loopback needs users, TLS and --url.")
@@ -40,10 +43,11 @@ def serve(
 
     Example: `domain-cbir serve scans.db`
     """
+    from domain_cbir.pacs.access import name
     from domain_cbir.web import server
     from domain_cbir.web.site import Site
 
-    site = Site(host, port, url, certificate, key, proxy, viewer, upload_limit)
+    site = Site(host, port, url, certificate, key, proxy, viewer, upload_limit, pacs and str(name(pacs)))
     server.serve(open_collection(db), site, _announce)
 
 

@@ -40,6 +40,7 @@ def collection_page(
         found=found,
         text=text,
         where=where,
+        has_pacs=bool(visit.bench.site.pacs),
         filters=_filters(visit),
         paging=paging(number, found.total, PAGE_SIZE, text=text, where=where),
     )

@@ -16,7 +16,10 @@ _EXAMPLE_VIEWER = "https://ohif.example.org/viewer?StudyInstanceUIDs={study_uid}
 
 @dataclass(frozen=True)
 class Site:
-    """`url` is what users type, if that is not this machine. `proxy` is the address of one that adds TLS."""
+    """`url` is what users type, if that is not this machine. `proxy` is the address of one that adds TLS.
+
+    `pacs` is the address of a PACS, any of whose cases users may fetch to search with.
+    """
 
     host: str = "127.0.0.1"
     port: int | None = None
@@ -26,6 +29,7 @@ class Site:
     proxy: str | None = None
     viewer: str | None = None
     upload_megabytes: int = 1024
+    pacs: str | None = None
 
     def __post_init__(self) -> None:
         require_whole("The port", self.port or 0, 0, 65535)

@@ -22,9 +22,11 @@ MOST_FOR_A_USER = 8
 
 @dataclass
 class Upload:
+    """A case that was fetched from the PACS has no `folder`, as no copy of it is kept."""
+
     id: str
     user: str
-    folder: Path
+    folder: Path | None
     readings: list[Reading]
     skipped: Counter[str]
     ends: float
@@ -51,7 +53,7 @@ class Uploads:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
-    def keep(self, user: str, folder: Path, readings: list[Reading], skipped: Counter[str]) -> Upload:
+    def keep(self, user: str, folder: Path | None, readings: list[Reading], skipped: Counter[str]) -> Upload:
         upload = Upload(secrets.token_hex(16), user, folder, readings, skipped, monotonic() + IDLE_SECONDS)
         with self._lock:
             self._held[upload.id] = upload
@@ -75,7 +77,8 @@ class Uploads:
     def remove(self, upload: Upload) -> None:
         with self._lock:
             self._held.pop(upload.id, None)
-        shutil.rmtree(upload.folder, ignore_errors=True)
+        if upload.folder:
+            shutil.rmtree(upload.folder, ignore_errors=True)
 
     def sweep(self) -> None:
         with self._lock:

@@ -9,7 +9,7 @@ from domain_cbir.web import pictures
 from domain_cbir.web.site import Site
 from tests.builders import slices, write_album, write_scan
 from tests.pacs.servers import FakeWeb
-from tests.web.parts import AS_A_BROWSER, hit_ids, logged, refusal, searched
+from tests.web.parts import AS_A_BROWSER, hit_ids, logged, refusal, searched, uploaded_files
 
 
 def test_lists_are_paged_and_filtered(client):
@@ -64,6 +64,22 @@ def test_items_of_a_pacs_are_shown_and_searched_like_any(client_of, tmp_path):
         answer = searched(client, item=1, **question)
     assert (answer["place"]["box"], [hit["id"] for hit in answer["hits"]]) == ([16] * 4, [2])
     assert pacs.address not in str(answer)
+
+
+def test_a_case_is_fetched_from_the_pacs_only_if_the_server_allows_it(client_of, client, scans):
+    case = slices("A", series="new", count=2, AccessionNumber="N/1")
+    with FakeWeb(case) as pacs:
+        assert "--pacs" in refusal(client.post("/api/cases", json={"accession": "N/1"}))[1]
+        assert (pacs.requests, 'id="case"' in client.get("/").text) == ([], False)
+        client = client_of(scans, pacs=pacs.address)
+        assert "no CT or MR image" in refusal(client.post("/api/cases", json={"accession": "*"}))[1]
+        assert client.post("/api/cases", json={}).status_code == 422
+        sent = client.post("/api/cases", json={"accession": "N/1"}).json()["id"]
+        assert logged(client)[-1]["series"] == [case[0].SeriesInstanceUID]
+        assert client.get(f"/api/uploads/{sent}/0/frames/1").headers["content-type"] == "image/jpeg"
+        assert "From the PACS" in client.get(f"/uploads/{sent}/0").text
+    assert sorted(hit_ids(client, upload=sent)) == [3, 4, 5, 6]  # without patient A's own
+    assert (uploaded_files(client), client.delete(f"/api/uploads/{sent}").status_code) == ([], 204)
 
 
 def test_no_menu_lists_identifiers(client_of, tmp_path):

@@ -137,7 +137,23 @@ class Question(BaseModel):
         return self
 
 
+class Case(BaseModel):
+    """Give one of the three."""
+
+    model_config = ConfigDict(extra="forbid")
+    accession: str | None = Field(None, max_length=128, description="An accession number.")
+    study: str | None = Field(None, max_length=128, description="A study's UID.")
+    series: str | None = Field(None, max_length=128, description="A series' UID.")
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give one of accession, study and series")
+        return self
+
+
 class ShownUpload(BaseModel):
     id: str
+    from_pacs: bool
     queries: list[ShownItem] = Field(description="One for each series or photo.")
     skipped: dict[str, int] = Field(description="Files that gave no query, by reason.")

@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from domain_cbir import CbirError, Readings
 from domain_cbir.web.api.items import A_PICTURE, Look, picture_of
-from domain_cbir.web.api.shapes import Count, ShownItem, ShownUpload, UploadId
+from domain_cbir.web.api.shapes import Case, Count, ShownItem, ShownUpload, UploadId
 from domain_cbir.web.receiving import receive_files
 from domain_cbir.web.refusals import Refused
 from domain_cbir.web.uploads import Upload
@@ -32,6 +32,20 @@ async def upload(visit: Visiting) -> ShownUpload:
     async with received(visit) as (folder, readings, skipped):
         kept = await run_in_threadpool(visit.bench.uploads.keep, visit.user, folder, readings, skipped)
     visit.log("upload", upload=kept.id, queries=len(readings))
+    return shown_upload(visit, kept)
+
+
+@router.post("/cases", status_code=201)
+def fetch_case(visit: Visiting, case: Case) -> ShownUpload:
+    """Fetch a case from the server's PACS, indexed or not. It is then used as an upload is."""
+    if not visit.bench.site.pacs:
+        raise Refused(404, "This server fetches no cases. Start it with `serve --pacs ADDRESS`.")
+    paths = visit.collection.pacs_paths(visit.bench.site.pacs, **case.model_dump(exclude_none=True))
+    with visit.bench.one_job_for_the_workers:
+        readings = visit.collection.read(paths)
+    skipped = Counter(one.reason for one in readings.skipped)
+    kept = visit.bench.uploads.keep(visit.user, None, readings, skipped)
+    visit.log("fetch", upload=kept.id, series=[one.item.meta.get("series_uid") for one in readings])
     return shown_upload(visit, kept)
 
 
@@ -63,7 +77,7 @@ def leave_upload(visit: Visiting, upload_id: UploadId) -> None:
 
 def shown_upload(visit: Visit, kept: Upload) -> ShownUpload:
     queries = [ShownItem.of(one.item, visit.bench) for one in kept.readings]
-    return ShownUpload(id=kept.id, queries=queries, skipped=kept.skipped)
+    return ShownUpload(id=kept.id, from_pacs=not kept.folder, queries=queries, skipped=kept.skipped)
 
 
 @asynccontextmanager

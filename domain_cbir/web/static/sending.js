@@ -1,6 +1,6 @@
-// Files, folders and zips, chosen or dropped, on their way to a search or to grading.
+// Files, folders and zips, chosen or dropped, on their way to a search or to grading. Also cases of a PACS.
 
-import { UNREACHABLE, complain, problemIn, tell, tellOnTheNextPage } from "./server.js";
+import { UNREACHABLE, complain, post, problemIn, tell, tellOnTheNextPage } from "./server.js";
 
 const veil = document.getElementById("drop-veil");
 const dialog = document.getElementById("sending");
@@ -73,6 +73,23 @@ function transmit(form, count, purpose) {
   request.send(form);
 }
 
+async function fetchCase(event) {
+  event.preventDefault();
+  const { kind, named } = Object.fromEntries(new FormData(event.target));
+  const fetching = new AbortController();
+  complain("");
+  showStage("Fetching the case");
+  dialog.onclose = () => fetching.abort();
+  dialog.showModal();
+  try {
+    const response = await post("/api/cases", { [kind]: named }, fetching.signal);
+    location.assign(PURPOSES.search.page(await response.json()));
+  } catch (error) {
+    if (!fetching.signal.aborted) complain(error.message);
+  }
+  dialog.close();
+}
+
 function showStage(words) {
   dialog.querySelector("h2").textContent = `${words}…`;
   progress.removeAttribute("value");
@@ -117,6 +134,8 @@ document.addEventListener("drop", async (event) => {
     complain("Some of those files cannot be read. Check their permissions, or send them as a zip.");
   }
 });
+
+document.getElementById("case")?.addEventListener("submit", fetchCase);
 
 for (const picker of document.querySelectorAll("input[type=file]")) {
   picker.addEventListener("change", () => {
