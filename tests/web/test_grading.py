@@ -71,6 +71,14 @@ def test_a_decision_takes_a_sample_out_of_the_queue(client_of, lab):
     assert client.get("/api/samples?limit=1&offset=2").json()["total"] == 3
 
 
+def test_a_decision_with_broken_text_or_an_empty_grade_is_refused(client_of, lab):
+    client, kind = client_of(lab), {"Content-Type": "application/json"}
+    for fault in (r'"note": "\ud800"', '"grade": ""'):
+        response = client.post("/api/samples/1/decision", content=f'{{"by": "c", {fault}}}', headers=kind)
+        assert response.status_code == 422
+    assert lab.samples([1])[0].decisions == []
+
+
 def test_a_named_user_cannot_decide_under_another_name(client_of, lab, quick_hashes):
     users = Users(server_folder(lab.path))
     users.set_password("classer1", PASSWORD)

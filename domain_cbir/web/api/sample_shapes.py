@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from domain_cbir.grades import Decision
+from domain_cbir.web.api.shapes import Sent
 
 
 class _FromResult(BaseModel):
@@ -64,9 +65,8 @@ class Graded(BaseModel):
     skipped: dict[str, int] = Field(description="Files that gave no sample, by reason.")
 
 
-class Verdict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    grade: str | None = Field(None, description="Leave it out to confirm `final_grade`.")
+class Verdict(Sent):
+    grade: str | None = Field(None, min_length=1, description="Leave it out to confirm `final_grade`.")
     leaf_grade: str | None = None
     note: str = ""
     by: str = Field("", description="The classer. A named user's decisions always carry that user's name.")

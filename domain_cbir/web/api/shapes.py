@@ -23,6 +23,12 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Pixels = Annotated[int, Field(ge=0, le=2**31)]
 
 
+class Sent(BaseModel):
+    """A request's body. The limit also has each text checked as Unicode, which JSON's escapes can evade."""
+
+    model_config = ConfigDict(extra="forbid", str_max_length=10_000)
+
+
 class Problem(BaseModel):
     error: str = Field(description="The thing, the cause and the next step.")
 
@@ -99,10 +105,9 @@ class Answer(BaseModel):
     skipped: dict[str, int] = Field(description="Items that a box could not be looked for in, by reason.")
 
 
-class Question(BaseModel):
+class Question(Sent):
     """Give `item` or `upload`."""
 
-    model_config = ConfigDict(extra="forbid")
     item: Id | None = Field(None, description="Search with this item of the collection.")
     upload: str | None = Field(None, pattern=UPLOAD_ID, description="Search with this upload.")
     query: int = Field(0, ge=0, description="Which of the upload's queries, from 0.")
@@ -137,10 +142,9 @@ class Question(BaseModel):
         return self
 
 
-class Case(BaseModel):
+class Case(Sent):
     """Give one of the three."""
 
-    model_config = ConfigDict(extra="forbid")
     accession: str | None = Field(None, max_length=128, description="An accession number.")
     study: str | None = Field(None, max_length=128, description="A study's UID.")
     series: str | None = Field(None, max_length=128, description="A series' UID.")
