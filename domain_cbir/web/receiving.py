@@ -20,7 +20,7 @@ from domain_cbir.web.refusals import Refused
 
 MOST_FILES = 10_000
 UNPACKED_TIMES = 4  # zips may unpack to this many times the limit of an upload
-_ZIP, _CHUNK, _LONGEST_NAME = b"PK\x03\x04", 1 << 20, 60
+_ZIP, _CHUNK, _LONGEST_NAME = b"PK\x03\x04", 1 << 20, 240
 # The other methods could fill the memory in one read.
 _INFLATED_BY_THE_CHUNK = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 _DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError
@@ -123,9 +123,10 @@ class _Shelf:
 
 
 def _harmless(name: str) -> str:
-    name = re.sub(r"[^\w .#()+-]", "_", name)
-    if len(name) > _LONGEST_NAME:  # at 4 bytes a letter, that still fits any file system
-        name = name[: _LONGEST_NAME - 8] + name[-8:]
+    """As little is changed as any file system allows, since the name says which bale a photo is of."""
+    name = re.sub(r'[\x00-\x1f\x7f<>:"|?*]', "_", name)
+    if len(data := name.encode()) > _LONGEST_NAME:
+        name = (data[: _LONGEST_NAME - 8] + data[-8:]).decode(errors="ignore")
     return name.rstrip(". ") or "_"
 
 

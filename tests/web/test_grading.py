@@ -14,6 +14,7 @@ from domain_cbir.web.users import Users
 from tests.web.parts import PASSWORD, SCRIPT, logged, refusal, uploaded_files
 
 FIRST, SECOND = list(GRADES)[:2]
+NAMES = ["R&D, 7.png", f"गांठ {'long ' * 15}.png"]
 
 
 def write_lint(path, grade, seed):
@@ -45,7 +46,7 @@ def lab(original, tmp_path):
 def test_uploaded_photos_are_graded_and_outlast_their_files(client_of, lab, tmp_path):
     client, photos = (
         client_of(lab),
-        [write_lint(tmp_path / f"{side}.png", SECOND, 20 + n) for n, side in enumerate("ab")],
+        [write_lint(tmp_path / name, SECOND, 20 + n) for n, name in enumerate(NAMES)],
     )
     (expected,) = lab.grade(photos, bale="77", store=False)
     files = [("files", (path.name, path.read_bytes())) for path in photos] + [("files", ("notes", b"text"))]
@@ -53,6 +54,7 @@ def test_uploaded_photos_are_graded_and_outlast_their_files(client_of, lab, tmp_
     (sample,) = response.json()["samples"]
     assert [sample[key] for key in ("id", "lot", "grade", "rd")] == [4, "C", expected.grade, expected.rd]
     assert (response.json()["skipped"], uploaded_files(client)) == ({"not a photo": 1}, [])
+    assert [photo["name"] for photo in sample["photos"]] == NAMES
     plain, ringed = (client.get(f"/api/samples/4/photos/1?overlay={one}") for one in ("photo", "trash"))
     assert (plain.status_code, plain.content == ringed.content) == (200, False)
     assert [client.get(f"/api/samples/{path}").status_code for path in ("4/photos/2", "5")] == [404, 404]
