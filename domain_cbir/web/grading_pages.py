@@ -6,7 +6,7 @@ from starlette.responses import Response
 from domain_cbir.web.api import grading
 from domain_cbir.web.api.sample_shapes import ShownSample
 from domain_cbir.web.api.shapes import IdInPath
-from domain_cbir.web.pages import PageNumber, paging
+from domain_cbir.web.pages import PageNumber, last_page, paging
 from domain_cbir.web.rendering import page
 from domain_cbir.web.workbench import Visit, Visiting
 
@@ -23,6 +23,7 @@ def samples_page(
     chosen = grading.lots_named(visit, lot or None)
     waiting, total = sum(one.to_review for one in chosen), sum(one.samples for one in chosen)
     is_queue = show == "queue" or (show != "all" and waiting > 0)
+    number = min(number, last_page(waiting if is_queue else total, PAGE_SIZE))  # decisions shorten the queue
     found = grading.list_samples(visit, lot or None, is_queue, (number - 1) * PAGE_SIZE, PAGE_SIZE)
     return page(
         visit.request,

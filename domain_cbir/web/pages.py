@@ -103,9 +103,13 @@ def chart(visit: Visiting, run_id: IdInPath, number: Annotated[int, Path(ge=0, l
     raise Refused(404, f"Run {run_id} has no such chart. Open the run's page.")
 
 
+def last_page(total: int, size: int) -> int:
+    return max(-(-total // size), 1)
+
+
 def paging(number: int, total: int, size: int, **kept: str | list[str]) -> dict[str, object]:
     """The links to the pages on either side, which keep the filters."""
-    last = max(-(-total // size), 1)
+    last = last_page(total, size)
 
     def link(to: int) -> str:
         return f"?{urlencode({key: one for key, one in kept.items() if one} | {'page': to}, doseq=True)}"

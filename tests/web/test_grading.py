@@ -55,6 +55,7 @@ def test_uploaded_photos_are_graded_and_outlast_their_files(client_of, lab, tmp_
     assert [sample[key] for key in ("id", "lot", "grade", "rd")] == [4, "C", expected.grade, expected.rd]
     assert (response.json()["skipped"], uploaded_files(client)) == ({"not a photo": 1}, [])
     assert [photo["name"] for photo in sample["photos"]] == NAMES
+    assert response.json()["skipped_names"] == ["notes"]
     plain, ringed = (client.get(f"/api/samples/4/photos/1?overlay={one}") for one in ("photo", "trash"))
     assert (plain.status_code, plain.content == ringed.content) == (200, False)
     assert [client.get(f"/api/samples/{path}").status_code for path in ("4/photos/2", "5")] == [404, 404]
@@ -68,6 +69,7 @@ def test_a_decision_takes_a_sample_out_of_the_queue(client_of, lab):
     assert "not a grade" in refusal(client.post("/api/samples/1/decision", json={"grade": "x", "by": "c"}))[1]
     client.post("/api/samples/1/decision", json={"grade": SECOND, "by": "classer1"})
     assert (lab.samples([1])[0].final_grade, logged(client)[-1]["by"]) == (SECOND, "classer1")
+    assert 'href="/samples/2"' in client.get("/samples?show=queue&page=2").text
     queue = client.get("/api/samples?lot=a&to_review=true").json()
     assert (queue["total"], [one["id"] for one in queue["samples"]]) == (1, [2])
     assert client.get("/api/samples?limit=1&offset=2").json()["total"] == 3

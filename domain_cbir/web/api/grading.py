@@ -1,6 +1,7 @@
 """Cotton: samples, their suggested grades, and what classers decide."""
 
 import io
+import os
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -39,7 +40,9 @@ async def grade_photos(visit: Visiting, lot: Name = None, bale: Name = None) -> 
         await run_in_threadpool(shutil.rmtree, folder, ignore_errors=True)
     visit.log("grade", samples=[one.id for one in samples])
     skipped += Counter(one.reason for one in samples.skipped)
-    return Graded(samples=list(map(ShownSample.model_validate, samples)), skipped=skipped)
+    names = sorted(os.path.basename(one.path) for one in (*readings.skipped, *samples.skipped))
+    shown = list(map(ShownSample.model_validate, samples))
+    return Graded(samples=shown, skipped=skipped, skipped_names=names)
 
 
 @router.get("/samples")

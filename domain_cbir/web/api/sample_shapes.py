@@ -63,6 +63,7 @@ class SamplePage(BaseModel):
 class Graded(BaseModel):
     samples: list[ShownSample]
     skipped: dict[str, int] = Field(description="Files that gave no sample, by reason.")
+    skipped_names: list[str] = Field(description="Their names, except for what could not be unpacked.")
 
 
 class Verdict(Sent):

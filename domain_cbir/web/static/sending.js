@@ -2,6 +2,7 @@
 
 import { UNREACHABLE, complain, post, problemIn, tell, tellOnTheNextPage } from "./server.js";
 
+const MOST_NAMES = 10;
 const veil = document.getElementById("drop-veil");
 const dialog = document.getElementById("sending");
 const progress = dialog.querySelector("progress");
@@ -21,15 +22,18 @@ function typed(...names) {
   return new URLSearchParams(values.filter(([, value]) => value));
 }
 
-function pageOfGrades({ samples, skipped }) {
+function pageOfGrades({ samples, skipped, skipped_names: names }) {
   const stored = samples.filter((one) => one.id);
   const news = [`Graded ${counted(stored.length, "sample")}.`];
   if (stored.length < samples.length)
     news.push("Some photos are already part of a larger sample, which stands.");
   for (const [reason, count] of Object.entries(skipped))
     news.push(`Left out ${counted(count, "file")}: ${reason}.`);
+  const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : "";
+  if (names.length) news.push(`Not graded: ${names.slice(0, MOST_NAMES).join(", ")}${more}.`);
   tellOnTheNextPage(news.join(" "));
-  return stored.length === 1 ? `/samples/${stored[0].id}` : `/samples?show=all&${typed("lot")}`;
+  if (stored.length === 1) return `/samples/${stored[0].id}`;
+  return `/samples?show=all&${stored.length ? typed("lot") : ""}`; // a lot exists only once it has a sample
 }
 
 const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
