@@ -1,6 +1,7 @@
 // What every page has: the list of keys, sending files, filters, and arrows in a grid or table.
 
 import { bindKeys, onKey } from "./keys.js";
+import { load } from "./pane.js";
 import "./sending.js";
 import { complain, post, tell } from "./server.js";
 
@@ -45,7 +46,17 @@ for (const select of document.querySelectorAll(".filters select, .desk select"))
   });
 }
 
-const markBroken = (image) => image.closest?.(".thumbnail")?.classList.add("broken");
+let isExplained = false;
+
+/** A card has no room for the reason, and when a PACS or a drive is away all have the same. */
+async function markBroken(image) {
+  image.closest?.(".thumbnail")?.classList.add("broken");
+  if (isExplained || !image.closest?.(".cards")) return;
+  isExplained = true;
+  const found = await load(image.src);
+  if (typeof found === "string") complain(found);
+}
+
 document.addEventListener("error", (event) => markBroken(event.target), true);
 [...document.images].filter((image) => image.complete && !image.naturalWidth).forEach(markBroken);
 
