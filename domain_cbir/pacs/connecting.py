@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from threading import Lock
 
 from domain_cbir.errors import CbirError
+from domain_cbir.pacs.access import access_to
 from domain_cbir.pacs.address import Address, Place
 from domain_cbir.pacs.archive import Archive, Unavailable
 
@@ -11,6 +14,7 @@ REST_SECONDS = 15.0  # for this long, a PACS that was away is not asked for pict
 _FIRST_BATCH, _LARGEST_BATCH, _BATCH_BYTES = 8, 64, 64 << 20
 
 _away: dict[Address, tuple[float, str]] = {}
+_ONE_MOVE_AT_A_TIME = Lock()
 
 
 def connect(address: Address, *, in_a_hurry: bool = False) -> Archive:
@@ -41,15 +45,28 @@ def retrieved_quickly(places: Sequence[Place]) -> Iterator[bytes | str]:
     """The same for a person who waits: a PACS that is away costs one short try, and is a reason too."""
     for start in range(0, len(places), _FIRST_BATCH):
         batch = places[start : start + _FIRST_BATCH]
-        until, reason = _away.get(batch[0].address, (0, ""))
-        if time.monotonic() >= until:
-            try:
-                yield from _batch(batch, in_a_hurry=True)
-                continue
-            except CbirError as error:
-                reason = _as_reason(error)
-                _away[batch[0].address] = time.monotonic() + REST_SECONDS, reason
-        yield from [reason] * len(batch)
+        try:
+            with _turn_at(batch[0].address):
+                files = _unless_away(batch)
+        except CbirError as error:  # of a setting
+            files = [_as_reason(error)] * len(batch)
+        yield from files
+
+
+def _turn_at(address: Address) -> AbstractContextManager[object]:
+    """Threads queue for the C-MOVE port. If they competed, the loser would take the PACS for away."""
+    return _ONE_MOVE_AT_A_TIME if not address.is_web and access_to(address).move_port else nullcontext()
+
+
+def _unless_away(places: Sequence[Place]) -> list[bytes | str]:
+    until, reason = _away.get(places[0].address, (0, ""))
+    if time.monotonic() >= until:
+        try:
+            return _batch(places, in_a_hurry=True)
+        except CbirError as error:
+            reason = _as_reason(error)
+            _away[places[0].address] = time.monotonic() + REST_SECONDS, reason
+    return [reason] * len(places)
 
 
 def _batch(places: Sequence[Place], *, in_a_hurry: bool) -> list[bytes | str]:

@@ -5,11 +5,14 @@ import logging
 import ssl
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 
 import pytest
 
 from domain_cbir import CbirError, Collection
-from domain_cbir.pacs import access
+from domain_cbir.pacs import access, connecting
 from domain_cbir.pacs.address import Address, Place
 from tests.pacs.servers import FakeWeb
 
@@ -161,3 +164,19 @@ def test_wrong_options_fail_before_any_request(fake, scans, options, message):
 def test_only_a_medical_collection_takes_a_pacs(fake, tmp_path):
     with pytest.raises(CbirError, match="Use a medical one"):
         Collection.create(tmp_path / "lots.db", "cotton").pacs(fake.address)
+
+
+def test_threads_that_want_pictures_by_c_move_take_turns(monkeypatch):
+    address, port = access.name("dicom://ARCHIVE@127.0.0.1:104", access.Access(move_port=11113)), Lock()
+
+    def batch(places, in_a_hurry):
+        if not port.acquire(blocking=False):
+            raise CbirError("The port is in use.")
+        time.sleep(0.01)
+        port.release()
+        return [b"file"]
+
+    monkeypatch.setattr(connecting, "_batch", batch)
+    with ThreadPoolExecutor(6) as pool:
+        files = pool.map(lambda _: next(connecting.retrieved_quickly([Place(address)])), range(6))
+    assert list(files) == [b"file"] * 6
