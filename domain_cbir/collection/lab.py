@@ -167,7 +167,7 @@ class Lab(Base):
         require_whole("limit", limit or 1, 1, 2**62)
         with self._lab() as store, store.reading():
             if ids is None:
-                name = None if lot is None else str(lot).strip()
+                name = None if lot is None else _name(lot) or ""
                 if name and not store.samples.ids(name, False, 1):
                     known = first_few([one.name for one in store.samples.lots() if one.name]) or "none"
                     raise CbirError(f"There is no lot {name!r}. The lots are: {known}.")
@@ -226,4 +226,4 @@ class Lab(Base):
 
 
 def _name(text: str | None) -> str | None:
-    return None if text is None else str(text).strip() or None
+    return None if text is None else " ".join(str(text).split()) or None
