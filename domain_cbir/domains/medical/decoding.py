@@ -21,12 +21,21 @@ _LOSSLESS_FRAME, _HUFFMAN_TABLES, _SCAN, _RESTART_INTERVAL, _JFIF = 0xC3, 0xC4, 
 _FRAME_HEADERS = {0xC0, 0xC1, 0xC2, _LOSSLESS_FRAME, 0xF7}
 _NOTES = {*range(0xE0, 0xF0), 0xFE}
 _LOSSLESS_JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1)
+_PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_LAYOUT = (
+    *("PixelData", "PhotometricInterpretation", "Rows", "Columns", "SamplesPerPixel"),
+    *("BitsAllocated", "BitsStored", "PixelRepresentation"),
+)
+_RIVALS = ("NumberOfFrames", "FloatPixelData", "DoubleFloatPixelData")
 
 _Segments = list[tuple[int, bytes]]
 
 
 def stored_frames(dataset: Dataset, tags: Tags, count: int) -> Iterator[np.ndarray]:
     syntax = uid.UID(tags.text("TransferSyntaxUID"))
+    if syntax in _PLAIN and (plain := _plain_frame(tags)) is not None:
+        yield plain
+        return
     plugin = _plugin(syntax, tags.number("BitsStored") or 16)
     try:
         if syntax.is_encapsulated and syntax != uid.RLELossless:
@@ -38,6 +47,23 @@ def stored_frames(dataset: Dataset, tags: Tags, count: int) -> Iterator[np.ndarr
         raise  # no fault of the file's, so it must not be remembered as one
     except Exception as error:  # each decoder has errors of its own
         raise UnusableFile(DAMAGED) from error
+
+
+def _plain_frame(tags: Tags) -> np.ndarray | None:
+    """The usual slice, of 16-bit words that need no decoding. Anything odd is left to pydicom: None."""
+    found = [tags.values(name) for name in _LAYOUT]
+    if any(len(one) != 1 for one in found) or any(map(tags.has, _RIVALS)):
+        return None
+    data, photometric, *numbers = (one[0] for one in found)
+    if not isinstance(data, bytes) or any(type(number) is not int for number in numbers):
+        return None
+    rows, columns, samples, allocated, bits, signed = numbers
+    is_grey = samples == 1 and photometric in ("MONOCHROME1", "MONOCHROME2")
+    is_whole = min(rows, columns) > 0 and len(data) == 2 * rows * columns
+    if not (is_grey and is_whole and 0 < bits <= allocated == 16 and signed in (0, 1)):
+        return None
+    words, unused = np.frombuffer(data, "<i2" if signed else "<u2").reshape(rows, columns), 16 - bits
+    return words << unused >> unused if unused else words  # the unused bits may hold anything
 
 
 def _plugin(syntax: uid.UID, bits: float) -> str:

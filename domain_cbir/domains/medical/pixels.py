@@ -1,7 +1,7 @@
 """The pixel pipeline: stored values to calibrated values, then upright, true to shape, and windowed."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
@@ -45,22 +45,36 @@ def for_people(piece: Slice, modality: str, side: int) -> dict[str, np.ndarray]:
 def calibrated(piece: Slice, modality: str) -> np.ndarray:
     """Float32 Hounsfield units for CT, and 0..1 from darkest to brightest for MR. Padding becomes air."""
     slope, intercept = _rescale(piece.tags, required=modality == "CT")
-    values = piece.stored * slope + intercept
-    padding = _padding(piece)
     inverted = piece.tags.text("PhotometricInterpretation") == "MONOCHROME1"
     if modality == "CT":
-        if inverted:
-            # The standard inverts only the display, but some exporters invert the stored values.
-            twin = _inverted(piece) * slope + intercept
-            values = max(values, twin, key=lambda units: np.count_nonzero((units > -1100) & (units < 300)))
-        units = values.astype(np.float32).clip(AIR, DENSEST)
-        units[padding | (values > _WRAPPED)] = AIR
-        return units
+        return _hounsfield(piece, slope, intercept, inverted)
+    values = piece.stored * slope + intercept
     values = -values if inverted else values
-    if padding.any():
+    if (padding := _between(piece.stored, _padding(piece))).any():
         # Air gives no signal. In a masked picture the darkest pixel left is tissue, which must stay so.
         values[padding] = values[~padding].min(initial=values.max() if inverted else 0)
     return ((values - values.min()) / (np.ptp(values) or 1)).astype(np.float32)
+
+
+def _hounsfield(piece: Slice, slope: float, intercept: float, inverted: bool) -> np.ndarray:
+    # Nearly all CT only adds a whole number, which float32 does exactly, in far less time.
+    if slope == 1 and intercept.is_integer() and abs(intercept) < 2**16 and piece.stored.itemsize <= 2:
+        values = piece.stored.astype(np.float32)
+        values += intercept
+    else:
+        values = piece.stored * slope + intercept
+    if inverted:
+        # The standard inverts only the display, but some exporters invert the stored values.
+        twin = _inverted(piece) * slope + intercept
+        values = max(values, twin, key=lambda units: np.count_nonzero((units > -1100) & (units < 300)))
+    if values.max() > _WRAPPED:
+        values[values > _WRAPPED] = AIR
+    padding = _padding(piece)
+    if padding and (
+        inverted or max(bound * slope + intercept for bound in padding) > AIR
+    ):  # or it is clipped
+        values[_between(piece.stored, padding)] = AIR
+    return values.clip(AIR, DENSEST, out=values).astype(np.float32, copy=False)
 
 
 def upright(values: np.ndarray, tags: Tags) -> tuple[np.ndarray, float]:
@@ -69,11 +83,20 @@ def upright(values: np.ndarray, tags: Tags) -> tuple[np.ndarray, float]:
     orientation = orientation_of(tags)
     if orientation is None:
         return values, height / width
-    agreement = orientation @ _USUAL_VIEWS[np.abs(np.cross(*orientation)).argmax()].T
-    if np.abs(agreement[::-1]).trace() > np.abs(agreement).trace():
-        values, agreement, height, width = values.T, agreement[::-1], width, height
-    across, down = np.where(agreement.diagonal() < 0, -1, 1)
+    transposed, across, down = _turn_to_usual_view(*orientation.ravel().tolist())
+    if transposed:
+        values, height, width = values.T, width, height
     return np.ascontiguousarray(values[::down, ::across]), height / width
+
+
+@lru_cache(maxsize=16)  # the slices of a stack share theirs
+def _turn_to_usual_view(*cosines: float) -> tuple[bool, int, int]:
+    """Whether to transpose, and then the step along a row and down a column: 1 or -1."""
+    orientation = np.reshape(cosines, (2, 3))
+    agreement = orientation @ _USUAL_VIEWS[np.abs(np.cross(*orientation)).argmax()].T
+    transposed = bool(np.abs(agreement[::-1]).trace() > np.abs(agreement).trace())
+    across, down = np.where((agreement[::-1] if transposed else agreement).diagonal() < 0, -1, 1).tolist()
+    return transposed, across, down
 
 
 def _cropped_to_body(values: np.ndarray, modality: str) -> np.ndarray:
@@ -133,14 +156,18 @@ def _rescale(tags: Tags, *, required: bool) -> tuple[float, float]:
     raise UnusableFile(f"its {broken} is missing or not a usable number; export it again from the PACS")
 
 
-def _padding(piece: Slice) -> np.ndarray:
+def _padding(piece: Slice) -> list[int]:
+    """The stored value that marks padding, or the two ends of a range of them, or none."""
     limits = [piece.tags.number(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     if limits[0] is None:
-        return np.zeros(piece.stored.shape, bool)
+        return []
     # Scanners write -2000 as 63536 and the reverse, so the bits are read as the pixels' are.
     as_pixels = np.int16 if piece.stored.dtype.kind == "i" else np.uint16
-    bounds = np.array([int(limit) for limit in limits if limit is not None]).astype(as_pixels)
-    return (piece.stored >= bounds.min()) & (piece.stored <= bounds.max())
+    return np.array([int(limit) for limit in limits if limit is not None]).astype(as_pixels).tolist()
+
+
+def _between(stored: np.ndarray, bounds: list[int]) -> np.ndarray:
+    return (stored >= min(bounds)) & (stored <= max(bounds)) if bounds else np.zeros(stored.shape, bool)
 
 
 def _inverted(piece: Slice) -> np.ndarray:

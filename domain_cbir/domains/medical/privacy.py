@@ -4,6 +4,7 @@ import hmac
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 
 from domain_cbir.domains.medical.tags import Tags
 
@@ -65,8 +66,8 @@ def patient_group(tags: Tags, secret: bytes) -> str | None:
 def safe_meta(tags: Tags) -> dict[str, str]:
     """The attributes that `meta` holds, less any name, birth date or ID that was typed into them."""
     meta = {key: tags.text(keyword) for key, keyword in _META.items()}
-    if patterns := [*_date_patterns(tags), *_id_patterns(tags), *_name_patterns(tags)]:
-        pattern = re.compile("|".join(patterns), re.I)
+    ids = tuple(map(str, [*tags.values("PatientID"), *tags.values("OtherPatientIDs")]))
+    if pattern := _personal(tags.text("PatientBirthDate"), ids, "=".join(map(tags.text, _NAMES))):
         meta |= {key: _masked(meta[key], pattern) for key in _TYPED}
     return {key: value for key, value in meta.items() if _letters_and_digits(value)}
 
@@ -81,6 +82,13 @@ def from_headers(meta: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in meta.items() if key in ("modality", *_META)}
 
 
+@lru_cache(maxsize=4)  # a patient's files come in a row
+def _personal(birth_date: str, ids: tuple[str, ...], names: str) -> re.Pattern[str] | None:
+    patterns = [*_date_patterns(birth_date), *_id_patterns(ids), *_name_patterns(names)]
+    return re.compile("|".join(patterns), re.I) if patterns else None
+
+
+@lru_cache(maxsize=16)
 def _masked(text: str, pattern: re.Pattern[str]) -> str:
     text = unicodedata.normalize("NFC", text)
     for match in reversed(list(pattern.finditer(_unaccented(text)))):
@@ -88,9 +96,9 @@ def _masked(text: str, pattern: re.Pattern[str]) -> str:
     return text
 
 
-def _name_patterns(tags: Tags) -> list[str]:
+def _name_patterns(names: str) -> list[str]:
     words = set()
-    for name in re.split(r"[=\\]", unicodedata.normalize("NFC", "=".join(map(tags.text, _NAMES)).lower())):
+    for name in re.split(r"[=\\]", unicodedata.normalize("NFC", names.lower())):
         parts = re.findall(r"[^\W\d_]+", name)
         if re.search(r"\d", name) and not re.search(r"\w[\^ ,]+\w", name):  # a code, not a person's name
             parts = [part for part in parts if not _ANATOMY.fullmatch(part)]
@@ -105,14 +113,13 @@ def _name_patterns(tags: Tags) -> list[str]:
     ]
 
 
-def _id_patterns(tags: Tags) -> list[str]:
-    known = map(str, [*tags.values("PatientID"), *tags.values("OtherPatientIDs")])
+def _id_patterns(known: tuple[str, ...]) -> list[str]:
     return [rf"(?<!\d){re.escape(_unaccented(one.strip()))}(?!\d)" for one in known if len(one.strip()) > 3]
 
 
-def _date_patterns(tags: Tags) -> list[str]:
+def _date_patterns(birth_date: str) -> list[str]:
     """The birth date as people type it: 19700102, 2.1.70, 01/02/1970, 2 Jan 1970."""
-    born = re.fullmatch(r"(\d\d)(\d\d)\D?(0[1-9]|1[0-2])\D?(\d\d)", tags.text("PatientBirthDate"))
+    born = re.fullmatch(r"(\d\d)(\d\d)\D?(0[1-9]|1[0-2])\D?(\d\d)", birth_date)
     if not born:
         return []
     year, day = f"({born[1]})?{born[2]}", f"0?{int(born[4])}(st|nd|rd|th)?"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from pydicom import Dataset
@@ -25,10 +26,18 @@ class Slice:
 
 def orientation_of(tags: Tags) -> np.ndarray | None:
     """Unit vectors along a row and down a column, as (2, 3)."""
-    cosines = np.reshape(tags.numbers("ImageOrientationPatient", count=6) or np.zeros(6), (2, 3))
+    cosines = tags.numbers("ImageOrientationPatient", count=6)
+    return _unit_vectors(*cosines) if cosines else None
+
+
+@lru_cache(maxsize=16)  # the slices of a stack share theirs
+def _unit_vectors(*numbers: float) -> np.ndarray | None:
+    cosines = np.reshape(numbers, (2, 3))
     if np.linalg.norm(np.cross(*cosines)) < 0.5:
         return None
-    return cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
+    vectors = cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
+    vectors.flags.writeable = False
+    return vectors
 
 
 def spacing_of(tags: Tags) -> list[float]:

@@ -3,18 +3,16 @@
 import math
 from typing import Any
 
-from pydicom import Dataset, Sequence
-from pydicom.multival import MultiValue
+from pydicom import Dataset
 
-# A keyword, or a private element as (group, creator, offset).
-Name = str | tuple[int, str, int]
+from domain_cbir.domains.medical.elements import Elements, Name
 
 
 class Tags:
     """Looks through `layers` in order, as a frame looks through its own groups, the shared ones, the file."""
 
-    def __init__(self, *layers: Dataset) -> None:
-        self._layers = layers
+    def __init__(self, *layers: Dataset | Elements) -> None:
+        self._layers = [layer if isinstance(layer, Elements) else Elements(layer) for layer in layers]
 
     def for_frame(self, number: int) -> "Tags":
         per_frame = self.values("PerFrameFunctionalGroupsSequence")[number : number + 1]
@@ -22,20 +20,20 @@ class Tags:
         return Tags(*(macro for group in groups for macro in _macros(group)), *self._layers)
 
     def has(self, keyword: str) -> bool:
-        return any(keyword in layer for layer in self._layers)
+        return any(layer.has(keyword) for layer in self._layers)
 
     def states(self, keyword: str) -> bool:
         """Whether there is a value, however malformed."""
         try:
-            return any(layer.get(keyword) not in (None, "") for layer in self._layers)
-        except Exception:  # as in `_values`
+            return any(layer.dataset.get(keyword) not in (None, "") for layer in self._layers)
+        except Exception:  # as in `Elements.values`
             return True
 
     def values(self, *names: Name) -> list[Any]:
         """The values of the first of `names` that has any."""
         for name in names:
             for layer in self._layers:
-                if found := _values(layer, name):
+                if found := layer.values(name):
                     return found
         return []
 
@@ -58,23 +56,8 @@ class Tags:
         return numbers[0] if numbers else None
 
 
-def _values(layer: Dataset, name: Name) -> list[Any]:
-    try:
-        if isinstance(name, str):
-            value = layer.get(name)
-        else:
-            group, creator, offset = name
-            value = layer.private_block(group, creator)[offset].value
-    except Exception:  # pydicom parses a value on first use, and fails in as many ways as values are broken
-        return []
-    if value is None or value == "":
-        return []
-    return list(value) if isinstance(value, MultiValue | list | Sequence) else [value]
-
-
 def _macros(group: Dataset) -> list[Dataset]:
     """The items of a functional group's public sequences, and those nested in them."""
-    nested = (
-        value for keyword in group.dir() if keyword.endswith("Sequence") for value in _values(group, keyword)
-    )
+    elements = Elements(group)
+    nested = (item for name in group.dir() if name.endswith("Sequence") for item in elements.values(name))
     return [macro for item in nested if isinstance(item, Dataset) for macro in (item, *_macros(item))]

@@ -1,0 +1,80 @@
+"""The values of one data set's elements, as pydicom parses them.
+
+That parsing takes longer than decoding the pixels. But the files of a series repeat nearly all their
+values, so each is parsed once.
+"""
+
+from functools import cache, lru_cache
+from typing import Any
+
+from pydicom import Dataset, Sequence
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.multival import MultiValue
+from pydicom.tag import BaseTag
+from pydicom.valuerep import AMBIGUOUS_VR, VR
+
+# A keyword, or a private element as (group, creator, offset).
+Name = str | tuple[int, str, int]
+
+_LONGEST_REMEMBERED = 256  # bytes
+_PRIVATE_BLOCKS = range(0x10, 0x100)
+_READ_WITH_OTHERS = {*AMBIGUOUS_VR, VR.SQ, VR.UN}  # their meaning depends on other elements
+
+
+class Elements:
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        # By plain numbers, since pydicom's tags compare slowly.
+        self._by_tag = dict(zip(map(int, dataset.keys()), dataset.values(), strict=True))
+        encodings = dataset.original_character_set
+        self._encodings = (encodings,) if isinstance(encodings, str) else tuple(encodings)
+
+    def has(self, keyword: str) -> bool:
+        return tag_for_keyword(keyword) in self._by_tag
+
+    def values(self, name: Name) -> list[Any]:
+        """Empty if it is absent, empty or malformed."""
+        try:
+            tag = tag_for_keyword(name) if isinstance(name, str) else self._private_tag(*name)
+            return self._values_at(tag) if tag is not None and tag in self._by_tag else []
+        except (
+            Exception
+        ):  # pydicom parses a value on first use, and fails in as many ways as values are broken
+            return []
+
+    def _private_tag(self, group: int, creator: str, offset: int) -> int | None:
+        for tag in sorted(_creator_tags(group).intersection(self._by_tag)):
+            if self._values_at(tag) == [creator]:
+                return group << 16 | (tag & 0xFF) << 8 | offset
+        return None
+
+    def _values_at(self, tag: int) -> list[Any]:
+        raw = self._by_tag[tag]
+        is_short = isinstance(raw, RawDataElement) and 0 < len(raw.value or b"") <= _LONGEST_REMEMBERED
+        if is_short and any(self._encodings):
+            form = raw.VR, raw.is_implicit_VR, raw.is_little_endian  # type: ignore[union-attr]
+            if (known := _parsed_alone(tag, raw.value, *form, self._encodings)) is not None:
+                return list(known)
+        return _listed(self.dataset[tag].value)
+
+
+@cache
+def _creator_tags(group: int) -> frozenset[int]:
+    return frozenset(group << 16 | block for block in _PRIVATE_BLOCKS)
+
+
+@lru_cache(maxsize=1024)
+def _parsed_alone(
+    tag: int, value: bytes, vr: str | None, implicit: bool, little_endian: bool, encodings: tuple[str, ...]
+) -> list[Any] | None:
+    """None if these bytes do not say it all."""
+    raw = RawDataElement(BaseTag(tag), vr, len(value), value, 0, implicit, little_endian)
+    element = convert_raw_data_element(raw, encoding=list(encodings))
+    return None if element.VR in _READ_WITH_OTHERS else _listed(element.value)
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None or value == "":
+        return []
+    return list(value) if isinstance(value, MultiValue | list | Sequence) else [value]
