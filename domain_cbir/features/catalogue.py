@@ -73,7 +73,15 @@ def _rgb_and_grey(picture: Picture) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _gabor(picture: Picture) -> tuple[np.ndarray]:
-    return (picture.gabor_magnitudes,)
+    return (picture.gabor_moments,)
+
+
+def _corners(picture: Picture) -> tuple[np.ndarray]:
+    return (picture.corners,)
+
+
+def _levels_and_corners(picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+    return picture.grey_levels, picture.corners
 
 
 def _lint(picture: Picture) -> tuple[lint.Lint]:
@@ -113,8 +121,8 @@ FEATURES = {
         Feature(wavelets.wavelet_statistics, _grey, standardised=True),
         Feature(wavelets.parametric_wavelet, _grey, standardised=True),
         Feature(shape.zernike, _grey, standardised=True),
-        Feature(shape.corner_hu, _grey, standardised=True),
-        Feature(shape.corner_glcm, _levels, standardised=True),
+        Feature(shape.corner_hu, _corners, standardised=True),
+        Feature(shape.corner_glcm, _levels_and_corners, standardised=True),
         Feature(shape.thumbnail, _rgb),
         Feature(btc_wavelet_zernike, _rgb_and_grey, "euclidean", standardised=True),
         Feature(embedding, _for_models, "euclidean", pretrained=True, weight=10.0),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from domain_cbir.features.counting import entropy_bits, pair_counts, shares
+from domain_cbir.features.counting import NEIGHBOURS, entropy_bits, pair_counts, shares
 
 
 def hsv_histogram(
@@ -26,20 +26,19 @@ def hsv_bins(
     """The joint bin of every pixel. A channel whose widths are all zero gets equal bins."""
     # In 0..255, not 0..1, where the epsilon in OpenCV's divisors would push dark colours off their edges.
     hsv = cv2.cvtColor(rgb.astype(np.float32), cv2.COLOR_RGB2HSV)
-    bins = np.zeros(rgb.shape[:2], np.intp)
-    for channel, widths in zip(
-        np.moveaxis(hsv, -1, 0) / [[[360]], [[1]], [[255]]], (hue, saturation, value), strict=True
-    ):
+    bins = np.zeros(rgb.shape[:2], np.min_scalar_type(len(hue) * len(saturation) * len(value)))
+    for channel, span, widths in zip(cv2.split(hsv), (360, 1, 255), (hue, saturation, value), strict=True):
         ends = np.cumsum(widths if any(widths) else [1] * len(widths))
+        bins *= len(widths)
         # 8-bit colours often lie exactly on an edge; the margin keeps rounding from choosing their side.
-        edges = ends[:-1] / ends[-1] - 2e-6
-        bins = bins * len(widths) + np.searchsorted(edges, channel, side="right")
+        for edge in (ends[:-1] / ends[-1] - 2e-6) * span:
+            bins += (channel >= np.float32(edge)).view(np.uint8)
     return bins
 
 
 def rgb_histogram(pixels: np.ndarray, *, levels: int = 4) -> np.ndarray:
     """Share of pixels in each of `levels`³ equal RGB bins, red slowest."""
-    return shares(_rgb_bins(pixels, levels), levels**3)
+    return shares(_rgb_bins(pixels[None], levels), levels**3)
 
 
 def correlogram(rgb: np.ndarray, visible: np.ndarray | None = None, *, offset: int = 1) -> np.ndarray:
@@ -47,12 +46,11 @@ def correlogram(rgb: np.ndarray, visible: np.ndarray | None = None, *, offset: i
 
     The eight compass directions count. An absent colour gives 0.
     """
-    hidden = 64
+    count = hidden = 64
     colours = _rgb_bins(rgb, 4) if visible is None else np.where(visible, _rgb_bins(rgb, 4), hidden)
-    pairs = np.zeros((hidden + 1, hidden + 1))
-    for down, right in ((0, offset), (offset, offset), (offset, 0), (offset, -offset)):
-        pairs += pair_counts(colours, hidden + 1, down, right)
-    pairs = pairs[:hidden, :hidden]
+    pairs = np.sum(
+        [pair_counts(colours, count, down * offset, right * offset) for down, right in NEIGHBOURS], 0
+    )
     return pairs.diagonal() / np.maximum(pairs.sum(axis=1), 1)
 
 
@@ -68,18 +66,23 @@ def block_truncation_entropies(rgb: np.ndarray, *, side: int = 4) -> np.ndarray:
     Partial blocks are completed by repeating the edge.
     """
     rows, columns = rgb.shape[:2]
-    padded = np.pad(rgb, ((0, -rows % side), (0, -columns % side), (0, 0)), mode="edge")
-    tiles = padded.reshape(-1, side, padded.shape[1] // side, side, 3)
-    blocks = tiles.transpose(1, 3, 4, 0, 2).reshape(side * side, 3, -1).astype(np.int32)
-    total = blocks.sum(axis=0)
-    above = blocks * len(blocks) >= total
-    upper_total, upper_count = (blocks * above).sum(axis=0), above.sum(axis=0)
-    upper = upper_total // upper_count
+    padded = cv2.copyMakeBorder(rgb, 0, -rows % side, 0, -columns % side, cv2.BORDER_REPLICATE)
+    tiles = np.array(cv2.split(padded)).reshape(-1, side, padded.shape[1] // side, side)
+    blocks = tiles.transpose(1, 3, 0, 2).reshape(side * side, -1)  # a column each, red ones first
+    total = _column_sums(blocks)
+    above = (blocks >= np.ceil(total / len(blocks)).astype(np.uint8)).view(np.uint8)
+    upper_total, upper_count = _column_sums(blocks * above), _column_sums(above)
+    upper = upper_total / upper_count
     lower_count = len(blocks) - upper_count
-    lower = np.where(lower_count > 0, (total - upper_total) // np.maximum(lower_count, 1), upper)
-    return np.array([entropy_bits(shares(means, 256)) for means in (*upper, *lower)])
+    lower = np.where(lower_count > 0, (total - upper_total) / np.maximum(lower_count, 1), upper)
+    means = np.array([upper, lower]).astype(np.uint8).reshape(6, -1)
+    return np.array([entropy_bits(shares(channel, 256)) for channel in means])
 
 
-def _rgb_bins(colours: np.ndarray, levels: int) -> np.ndarray:
-    red, green, blue = np.moveaxis(colours.astype(np.int32) * levels >> 8, -1, 0)
-    return (red * levels + green) * levels + blue
+def _column_sums(values: np.ndarray) -> np.ndarray:
+    return cv2.reduce(values, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[0]
+
+
+def _rgb_bins(rgb: np.ndarray, levels: int) -> np.ndarray:
+    red, green, blue = (channel.astype(np.uint16) * levels >> 8 for channel in cv2.split(rgb))
+    return ((red * levels + green) * levels + blue).astype(np.min_scalar_type(levels**3))

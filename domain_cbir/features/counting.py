@@ -1,6 +1,9 @@
 """Tallies that colour and texture features share."""
 
+import cv2
 import numpy as np
+
+NEIGHBOURS = ((0, 1), (1, 1), (1, 0), (1, -1))  # down and right; with their opposites, all eight
 
 
 def shares(bins: np.ndarray, count: int) -> np.ndarray:
@@ -14,9 +17,14 @@ def entropy_bits(distribution: np.ndarray) -> float:
 
 
 def pair_counts(levels: np.ndarray, count: int, down: int, right: int) -> np.ndarray:
-    """Symmetric (count, count) tally of the values at each pixel and at the one `down` and `right` of it."""
-    rows, columns = max(levels.shape[0] - down, 0), max(levels.shape[1] - abs(right), 0)
+    """Symmetric (count, count) tally of the values at each pixel and at the one `down` and `right` of it.
+
+    `levels` is uint8. Pairs with a value of `count` or more are left out.
+    """
+    rows, columns = levels.shape[0] - down, levels.shape[1] - abs(right)
+    if min(rows, columns) <= 0:
+        return np.zeros((count, count))
     first = levels[:rows, max(-right, 0) :][:, :columns]
     second = levels[down:, max(right, 0) :][:, :columns]
-    tally = np.bincount((first.astype(np.intp) * count + second).ravel(), minlength=count * count)
-    return tally.reshape(count, count) + tally.reshape(count, count).T
+    tally = cv2.calcHist([first, second], [0, 1], None, [count, count], [0, count, 0, count]).astype(float)
+    return tally + tally.T

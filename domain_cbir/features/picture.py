@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from domain_cbir.features import gabor
+from domain_cbir.features import gabor, shape
 from domain_cbir.features.lint import Lint
 
 # Whole-picture features see no more than this, so that their cost and scale do not follow the camera.
@@ -82,8 +82,12 @@ class Picture:
         return self.grey_levels.astype(np.float32) / 255
 
     @cached_property
-    def gabor_magnitudes(self) -> np.ndarray:
-        return gabor.magnitudes(self.grey)
+    def gabor_moments(self) -> np.ndarray:
+        return gabor.magnitude_moments(self.grey)
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        return shape.corner_map(self.grey)
 
     @cached_property
     def lint(self) -> Lint:

@@ -31,16 +31,15 @@ def corner_map(grey: np.ndarray) -> np.ndarray:
     return peaks & (response > max(_CORNER_STRENGTH * response.max(), 1e-12))
 
 
-def corner_hu(grey: np.ndarray) -> np.ndarray:
+def corner_hu(corners: np.ndarray) -> np.ndarray:
     """The 7 Hu moments of the corner map, as sign(h) log(1 + |h|). No corners gives zeros."""
-    moments = cv2.HuMoments(cv2.moments(corner_map(grey).astype(np.uint8), binaryImage=True)).ravel()
+    moments = cv2.HuMoments(cv2.moments(corners.view(np.uint8), binaryImage=True)).ravel()
     return np.sign(moments) * np.log1p(np.abs(moments))
 
 
-def corner_glcm(levels: np.ndarray) -> np.ndarray:
+def corner_glcm(levels: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """Means, then ranges, over 4 directions of the GLCM properties within 4 pixels of a corner."""
-    corners = corner_map(levels.astype(np.float32) / 255)
-    near = cv2.dilate(corners.astype(np.uint8), _CORNER_SURROUNDINGS) > 0
+    near = cv2.dilate(corners.view(np.uint8), _CORNER_SURROUNDINGS).view(bool)
     properties = cooccurrence_properties(levels, near)
     return np.concatenate([properties.mean(axis=1), np.ptp(properties, axis=1)])
 

@@ -3,10 +3,9 @@
 import cv2
 import numpy as np
 
-from domain_cbir.features.counting import pair_counts, shares
+from domain_cbir.features.counting import NEIGHBOURS, pair_counts, shares
 
 GLCM_LEVELS = 16
-_DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
 _RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 _SMALLEST_ROTATION = [
     min((code >> turn | code << 8 - turn) & 255 for turn in range(8)) for code in range(256)
@@ -23,7 +22,7 @@ def lbp(levels: np.ndarray, *, radius: int = 1) -> np.ndarray:
     codes = np.zeros(centre.shape, np.uint8)
     for bit, (down, right) in enumerate(_RING):
         neighbour = levels[down * radius :, right * radius :][: centre.shape[0], : centre.shape[1]]
-        codes |= (neighbour >= centre).view(np.uint8) << bit
+        codes |= (neighbour >= centre).view(np.uint8) * np.uint8(1 << bit)
     return np.bincount(_PATTERN_OF_CODE, weights=shares(codes, 256))
 
 
@@ -37,27 +36,29 @@ def cooccurrence_properties(levels: np.ndarray, within: np.ndarray | None = None
     coarse = levels // (256 // GLCM_LEVELS)
     if within is not None:
         coarse = np.where(within, coarse, GLCM_LEVELS)
-    tallies = [pair_counts(coarse, GLCM_LEVELS + 1, *step)[:-1, :-1] for step in _DIRECTIONS]
-    return np.array([_properties(tally / max(tally.sum(), 1)) for tally in tallies]).T
+    tallies = np.array([pair_counts(coarse, GLCM_LEVELS, *step).ravel() for step in NEIGHBOURS])
+    return _properties(tallies / np.maximum(tallies.sum(axis=1, keepdims=True), 1))
 
 
-def _properties(joint: np.ndarray) -> tuple[float, float, float, float]:
-    first, second = np.indices(joint.shape)
-    mean = (joint * first).sum()
-    variance = (joint * (first - mean) ** 2).sum()
-    covariance = (joint * (first - mean) * (second - mean)).sum()
+def _properties(joint: np.ndarray) -> np.ndarray:
+    """`joint` has a flattened co-occurrence matrix in each row."""
+    first, second = np.divmod(np.arange(GLCM_LEVELS**2), GLCM_LEVELS)
+    mean = (joint @ first)[:, None]
+    variance = (joint * (first - mean) ** 2).sum(axis=1)
+    covariance = (joint * (first - mean) * (second - mean)).sum(axis=1)
     gap = (first - second) ** 2
-    correlation = covariance / variance if variance > 1e-12 else 1.0
-    return (joint * gap).sum(), correlation, np.sqrt((joint**2).sum()), (joint / (1 + gap)).sum()
+    correlation = np.divide(covariance, variance, out=np.ones(len(joint)), where=variance > 1e-12)
+    return np.array([joint @ gap, correlation, np.linalg.norm(joint, axis=1), joint @ (1 / (1 + gap))])
 
 
 def oriented_gradients(grey: np.ndarray, *, cells: int = 4, orientations: int = 8) -> np.ndarray:
     """Share of all edge strength in each cell of a grid and each unsigned orientation. Flat gives zeros."""
     right, down = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
     strength, angle = cv2.cartToPolar(right, down)
-    orientation = (angle * (orientations / np.pi) + 0.5).astype(np.intp) % orientations
+    nearest = (angle * (orientations / np.pi) + 0.5).astype(np.uint8)
+    orientation = nearest - nearest // orientations * orientations  # NumPy's remainder is far slower
     row_cell, column_cell = (np.arange(size) * cells // size for size in grey.shape)
-    bins = (row_cell[:, None] * cells + column_cell) * orientations + orientation
+    bins = row_cell[:, None] * (cells * orientations) + column_cell * orientations + orientation
     totals = np.bincount(bins.ravel(), strength.ravel(), cells * cells * orientations)
     return totals / max(totals.sum(), 1e-3)
 
@@ -68,6 +69,8 @@ def dark_specks(rgb: np.ndarray) -> np.ndarray:
     The surroundings are a closing over 9 x 9 pixels: wider than leaf and bark, narrower than folds.
     """
     levels = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    surroundings = cv2.morphologyEx(levels, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8)).astype(np.int16)
-    depth = (surroundings - levels) * 100
-    return np.sqrt([np.mean(depth > percent * surroundings) for percent in (10, 20, 30, 45)])
+    surroundings = cv2.morphologyEx(levels, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
+    # In whole twentieths, which keeps the comparison exact and within 16 bits.
+    darker, wide = np.multiply(surroundings - levels, 20, dtype=np.int16), surroundings.astype(np.int16)
+    counts = [np.count_nonzero(darker > percent // 5 * wide) for percent in (10, 20, 30, 45)]
+    return np.sqrt(np.divide(counts, levels.size))

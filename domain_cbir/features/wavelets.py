@@ -1,7 +1,9 @@
 """Wavelet features of `grey`, (rows, columns) floats in 0..1. Every transform is periodic."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
+import cv2
 import numpy as np
 import pywt
 
@@ -43,18 +45,26 @@ def parametric_wavelet(
 
 def wavelet_statistics(grey: np.ndarray) -> np.ndarray:
     """Mean and variance of the magnitudes in the 13 subbands of 4 db2 levels, finest first."""
-    levels = list(_levels(grey, 4))
-    bands = [np.abs(band) for level in levels for band in level[1:]] + [np.abs(levels[-1][0])]
-    return np.array([(band.mean(), band.var()) for band in bands]).ravel()
+    levels = np.array(list(_moments_by_level(grey, 4)))
+    return (np.vstack([*levels[:, 1:], levels[-1, 0]]) ** (1, 2)).ravel()
 
 
 def wavelet_moments(grey: np.ndarray) -> np.ndarray:
     """Mean and standard deviation of the magnitudes in all 4 subbands of 5 db2 levels, finest first."""
-    bands = [np.abs(band) for level in _levels(grey, 5) for band in level]
-    return np.array([(band.mean(), band.std()) for band in bands]).ravel()
+    return np.ravel(list(_moments_by_level(grey, 5)))
 
 
-def _levels(grey: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, ...]]:
+def _moments_by_level(grey: np.ndarray, count: int) -> Iterator[list[list[float]]]:
+    """The mean and standard deviation of the magnitudes in each subband, in PyWavelets' order."""
     for _ in range(count):
-        grey, details = pywt.dwt2(grey, "db2", mode="periodization")
-        yield grey, *details
+        bands = _db2_matrix(grey.shape[0]) @ grey @ _db2_matrix(grey.shape[1]).T
+        rows, columns = bands.shape[0] // 2, bands.shape[1] // 2
+        grey, size = bands[:rows, :columns], np.abs(bands)
+        quarters = size[:rows, :columns], size[rows:, :columns], size[:rows, columns:], size[rows:, columns:]
+        yield [[moment.item() for moment in cv2.meanStdDev(quarter)] for quarter in quarters]
+
+
+@lru_cache(maxsize=64)
+def _db2_matrix(size: int) -> np.ndarray:
+    """One level along one axis, the approximation first. At these sizes a product beats filtering."""
+    return np.vstack(pywt.dwt(np.eye(size, dtype=np.float32), "db2", "periodization", axis=0))

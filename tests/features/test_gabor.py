@@ -3,6 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from skimage.filters import gabor_kernel
 
+from domain_cbir.features.gabor_kernels import magnitude_sums
+
 
 def wrapped_convolution(picture, kernel):
     folded = np.zeros(picture.shape, complex)
@@ -12,7 +14,9 @@ def wrapped_convolution(picture, kernel):
 
 
 @pytest.mark.parametrize(("name", "power"), [("gabor_amplitude", 1), ("gabor_energy", 2)])
-def test_responses_match_scikit_image_kernels(extract, grey, name, power):
+@pytest.mark.parametrize(("rows", "columns"), [(96, 128), (96, 75)])
+def test_responses_match_scikit_image_kernels(extract, grey, name, power, rows, columns):
+    grey = grey[:rows, :columns]
     kernels = [
         gabor_kernel(1 / period, np.radians(angle), n_stds=6)
         for period in (4, 8, 16, 32)
@@ -25,3 +29,15 @@ def test_responses_match_scikit_image_kernels(extract, grey, name, power):
 
 def test_a_flat_picture_gives_no_response(extract):
     assert not extract("gabor_amplitude", np.full((37, 53), 200)).any()
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (2, 5), (64, 37)])
+def test_magnitude_sums_match_their_twin(height, width):
+    random = np.random.default_rng(0)
+    places = random.permutation(height)[: height // 2 + 1]
+    spectrum = np.zeros((height, width), np.complex64)
+    spectrum[places] = random.normal(size=(len(places), width, 2)) @ [1, 1j]
+    turns = np.exp(2j * np.pi * np.arange(height) / height).astype(np.complex64)
+    magnitudes = np.abs(np.fft.ifft(spectrum, axis=0))
+    expected = magnitudes.sum(), np.square(magnitudes).sum()
+    assert magnitude_sums(spectrum[places], places, turns) == pytest.approx(expected, rel=1e-5)
