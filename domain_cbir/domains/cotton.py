@@ -12,7 +12,7 @@ from domain_cbir.rigs import Calibration
 
 class Cotton(Photo):
     name = "cotton"
-    default_features = "matched_blocks:weight=10,lab_blocks:weight=3,measurements:weight=2,dark_specks"
+    default_features = "matched_blocks:weight=10,lab_blocks:step=5:weight=3,measurements:weight=2,dark_specks"
     is_graded = True
     label_keys = (
         LabelKey("bale_id", ("baleid", "bale", "baleno", "balenumber"), is_group=True, in_file_names=True),
@@ -28,8 +28,8 @@ class Cotton(Photo):
         gain = photo_files.turned_upright(light.gain_of(calibration.correction), data)
         if not calibration.fits(picture.aspect):  # cropped, so where it lay is unknown
             gain = np.median(gain, axis=(0, 1), keepdims=True)
-        true = light.corrected(light.linear(picture.rgb), calibration.correction, gain)
-        return Picture(light.encoded(true), picture.visible, as_taken=picture.rgb)
+        true = light.corrected(picture.rgb, calibration.correction, gain)
+        return Picture(true, picture.visible, as_taken=picture.rgb)
 
     def time_taken(self, data: bytes) -> str:
         return photo_files.time_taken(data)

@@ -151,7 +151,7 @@ def _to_eight_bits(values: np.ndarray, bits: int) -> np.ndarray:
 
 def _to_srgb(image: Image.Image, embedded: bytes | None) -> Image.Image:
     if not embedded:
-        return image.convert("RGB")
+        return image if image.mode == "RGB" else image.convert("RGB")  # which would copy it
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
         if profile.profile.xcolor_space.strip() != _COLOUR_SPACES[image.mode]:

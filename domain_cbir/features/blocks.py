@@ -21,6 +21,7 @@ def lab_blocks(
     visible: np.ndarray | None = None,
     *,
     block_size: int = 64,
+    step: int = 1,
     lightness: Sequence[float] = LIGHTNESS,
     redness: Sequence[float] = (-8, 8),
     yellowness: Sequence[float] = tuple(range(-4, 27, 2)),
@@ -29,14 +30,19 @@ def lab_blocks(
 
     A pixel is shared linearly among the bins around it. A shift far smaller than a bin therefore still
     moves the histogram in proportion, wherever the rig's exposure puts the lint among the centres.
+    Only every `step`th row and column of the frame is counted.
     """
     from domain_cbir.features.soft_binning import soft_tally  # loads Numba
 
-    lab = cv2.cvtColor(rgb.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    frame = np.arange(step // 2, BLOCK_FRAME, step)
+    # Only the rows and columns that are sampled are converted, and each of them once.
+    (rows, down), (columns, right) = (np.unique(one[frame], return_inverse=True) for one in _sampled(rgb))
+    colours = rgb.take(rows, axis=0).take(columns, axis=1)
+    lab = cv2.cvtColor(np.divide(colours, 255, dtype=np.float32), cv2.COLOR_RGB2Lab)
+    counted = np.ones(lab.shape[:2], bool) if visible is None else visible.take(rows, 0).take(columns, 1)
     axes = [np.array(centres, np.float32) for centres in (lightness, redness, yellowness)]
-    rows, columns = _sampled(rgb)
-    counted = np.ones(rgb.shape[:2], bool) if visible is None else np.ascontiguousarray(visible)
-    return _normalised(soft_tally(lab, counted, rows, columns, block_size, *axes), block_size)
+    grid = np.stack([down, right]), frame // block_size, blocks_across(block_size)
+    return _normalised(soft_tally(lab, counted, *grid, *axes), block_size)
 
 
 def sorted_blocks(rgb: np.ndarray, visible: np.ndarray | None = None, *, block_size: int = 64) -> np.ndarray:

@@ -56,10 +56,30 @@ def gain_of(correction: Correction) -> np.ndarray:
     return values.reshape(math.isqrt(values.size // 3), -1, 3)
 
 
-def corrected(light: np.ndarray, correction: Correction, gain: np.ndarray) -> np.ndarray:
-    """A picture's true light. `gain` is the correction's own grid, turned as the picture is."""
-    flat = light * cv2.resize(gain, light.shape[1::-1], interpolation=cv2.INTER_LINEAR)
-    return cv2.transform(cv2.pow(flat, correction.power), np.reshape(correction.matrix, (3, 3)))
+def corrected(rgb: np.ndarray, correction: Correction, gain: np.ndarray) -> np.ndarray:
+    """The uint8 picture in its true light. `gain` is the correction's own grid, turned as the picture is."""
+    from domain_cbir.features.lint_kernels import relit  # loads Numba
+
+    # The power of a product is the product of the powers, so no pixel needs one of its own.
+    power, matrix = np.float32(correction.power), np.array(correction.matrix, np.float32).reshape(3, 3)
+    stretched = np.stack([cv2.resize(one, (rgb.shape[1], len(gain))) for one in cv2.split(gain**power)])
+    return relit(_plain(rgb), _LINEAR**power, stretched, matrix, _ENCODED)
+
+
+def block_light(rgb: np.ndarray, counted: np.ndarray, across: int) -> tuple[np.ndarray, np.ndarray]:
+    """The total light, as (blocks, 3), and the number of the counted pixels in each block of a grid."""
+    from domain_cbir.features.lint_kernels import block_sums  # loads Numba
+
+    unit = 2.0**-30  # whole numbers add up more quickly
+    sums = block_sums(_plain(rgb), counted, np.rint(_LINEAR / unit).astype(np.int64), across).reshape(-1, 4)
+    return sums[:, :3] * unit, sums[:, 3]
+
+
+def _plain(rgb: np.ndarray) -> np.ndarray:
+    """In row order and read-only, as a decoder gives it. Numba would compile anew for each other kind."""
+    view = np.ascontiguousarray(rgb).view()
+    view.flags.writeable = False
+    return view
 
 
 def _yellowness_scale(rd: np.ndarray | float) -> np.ndarray | float:

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from domain_cbir.features import light
-from domain_cbir.features.trash import Trash, find_trash
+
+if TYPE_CHECKING:
+    from domain_cbir.features.trash import Trash
 
 ACROSS = 22  # blocks along each side
 MEASURED = (
@@ -16,11 +19,13 @@ MEASURED = (
     *("root_trash_area", "root_trash_count", "log_sharpness"),
 )
 _LEAST_LINT = 0.3  # of a block, for it to have a colour
+_ROWS_A_BLOCK = 20  # that are enough for its colour; of twice as many or more, some are passed over
 _LEAST_SPREAD = 0.05
 # Two blocks match to the extent that they lie within this much of each other in L*, a* and +b.
 _ALIKE = np.array([5.0, 0.4, 0.4])
 _WAVES = 128
 _FOCUS_SIDE = 700
+_FOCUS_STEP = 5  # between the rows that count; odd, so that it does not follow the grid of a JPEG
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,25 +33,24 @@ class Lint:
     """`blocks` holds the mean light of each block's lint, as (blocks, 3). `mean` is that of all the lint."""
 
     grey: np.ndarray
-    trash: Trash
+    trash: "Trash"
     trash_area_percent: float
     blocks: np.ndarray
     mean: np.ndarray
 
     @classmethod
     def of(cls, rgb: np.ndarray, visible: np.ndarray | None = None) -> "Lint":
+        from domain_cbir.features.trash import find_trash  # loads Numba
+
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
         trash = find_trash(grey)
-        counted = ~trash.halo if visible is None else visible & ~trash.halo
-        counted |= not counted.any()
-        lit = light.linear(rgb)
-        lit[~counted] = 0
-        sums, shares = (
-            _block_means(values).reshape(ACROSS**2, -1) for values in (lit, counted.astype(np.float32))
-        )
-        enough = shares[:, 0] >= _LEAST_LINT * shares.max()
-        area = 100 * np.count_nonzero(trash.mask) / (grey.size if visible is None else visible.sum())
-        return cls(grey, trash, float(area), sums[enough] / shares[enough], sums.sum(axis=0) / shares.sum())
+        rows = slice(None, None, max(len(rgb) // (ACROSS * _ROWS_A_BLOCK), 1))
+        counted = trash.clear[rows].copy() if visible is None else trash.clear[rows] & visible[rows]
+        sums, counts = light.block_light(rgb[rows], counted if counted.any() else ~counted, ACROSS)
+        enough = counts >= _LEAST_LINT * counts.max()
+        area = 100 * trash.pixels / (grey.size if visible is None else visible.sum())
+        blocks = sums[enough] / counts[enough, None]
+        return cls(grey, trash, float(area), blocks, sums.sum(axis=0) / counts.sum())
 
     @property
     def spreads(self) -> np.ndarray:
@@ -58,8 +62,8 @@ class Lint:
         """The mean contrast, in sRGB levels, of the finest detail and of that four times as coarse."""
         factor = _FOCUS_SIDE / max(self.grey.shape)
         size = [max(round(side * factor), 1) for side in self.grey.shape[::-1]]
-        levels = cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA).astype(np.float32)
-        fine, middle, coarse = (cv2.GaussianBlur(levels, (0, 0), sigma) for sigma in (0.7, 1.4, 4))
+        levels = cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA)
+        fine, middle, coarse = (_blurred_rows(levels, sigma) for sigma in (0.7, 1.4, 4))
         return float(cv2.absdiff(fine, middle).mean()), float(cv2.absdiff(middle, coarse).mean())
 
 
@@ -87,8 +91,8 @@ def matched_blocks(lint: Lint) -> np.ndarray:
     It is the blocks' mean Fourier feature: the product of two photos' vectors is near the mean, over all
     pairs of their blocks, of a Gaussian of the pair's difference.
     """
-    phases = colours_of(lint.blocks)[:, [2, 3, 1]] / _ALIKE @ _frequencies()
-    return np.concatenate([np.cos(phases).mean(axis=0), np.sin(phases).mean(axis=0)]) / _WAVES**0.5
+    phases = (colours_of(lint.blocks)[:, [2, 3, 1]] / _ALIKE @ _frequencies()).astype(np.float32)
+    return np.concatenate([wave(phases).mean(axis=0, dtype=float) for wave in (np.cos, np.sin)]) / _WAVES**0.5
 
 
 @cache
@@ -98,5 +102,9 @@ def _frequencies() -> np.ndarray:
     return np.vectorize(NormalDist().inv_cdf)((0.5 + np.outer(steps, np.arange(1, _WAVES + 1))) % 1)
 
 
-def _block_means(values: np.ndarray) -> np.ndarray:
-    return cv2.resize(values, (ACROSS, ACROSS), interpolation=cv2.INTER_AREA).astype(np.float64)
+def _blurred_rows(levels: np.ndarray, sigma: float) -> np.ndarray:
+    """Every few rows of a Gaussian blur: plenty for a mean over the photo."""
+    from domain_cbir.features.lint_kernels import blurred_down  # loads Numba
+
+    taps = cv2.getGaussianKernel(round(8 * sigma + 1) | 1, sigma, cv2.CV_32F)
+    return cv2.sepFilter2D(blurred_down(levels, taps.ravel(), _FOCUS_STEP), -1, taps, np.ones(1, np.float32))

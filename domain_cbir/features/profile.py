@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -23,6 +24,7 @@ DISTANCES = ("manhattan", "euclidean", "root", "chi_square", "relative")
 MAX_BINS = 1024
 _WHOLE_NUMBERS = {
     "block_size": (8, 256),
+    "step": (1, 8),
     "levels": (2, 10),
     "offset": (1, 32),
     "radius": (1, 32),
@@ -54,7 +56,7 @@ class Term:
     def options(self) -> dict[str, Any]:
         return self.feature.defaults | dict(self.settings)
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Names the stored values. Terms that differ only in distance or weight share them."""
         # A model counts by its digest alone, so its folder may move.

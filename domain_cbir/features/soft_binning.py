@@ -9,36 +9,48 @@ from domain_cbir.compiled import kernel
 def soft_tally(
     colours: np.ndarray,
     counted: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    block_size: int,
+    samples: np.ndarray,
+    blocks: np.ndarray,
+    across: int,
     first_axis: np.ndarray,
     second_axis: np.ndarray,
     third_axis: np.ndarray,
 ) -> np.ndarray:
-    """Trilinear histograms, (blocks, bins), of `colours` sampled at `rows` x `columns`."""
-    across = -(-columns.size // block_size)
-    tally = np.zeros((across * across, first_axis.size, second_axis.size, third_axis.size))
-    for y, row in enumerate(rows):
+    """Trilinear histograms, (across², bins), of `colours` at the rows and the columns in `samples`.
+
+    `blocks` has the block of each sample along either side.
+    """
+    wide, long = np.uintp(second_axis.size), np.uintp(third_axis.size)
+    tally = np.zeros((across * across, first_axis.size * second_axis.size * third_axis.size))
+    below, past = np.empty((3, blocks.size), np.uint32), np.empty((3, blocks.size), np.float32)
+    values, one, columns = np.empty(blocks.size, np.float32), np.uintp(1), samples[1]
+    for y, row in enumerate(samples[0]):
+        for channel, centres in enumerate((first_axis, second_axis, third_axis)):
+            for x, column in enumerate(columns):
+                values[x] = colours[row, column, channel]
+            _place(centres, values, below[channel], past[channel])
         for x, column in enumerate(columns):
             if not counted[row, column]:
                 continue
-            block = y // block_size * across + x // block_size
-            i, past_i = _between(first_axis, colours[row, column, 0])
-            j, past_j = _between(second_axis, colours[row, column, 1])
-            k, past_k = _between(third_axis, colours[row, column, 2])
-            for step_i in range(2):
-                for step_j in range(2):
-                    share = (past_i if step_i else 1 - past_i) * (past_j if step_j else 1 - past_j)
-                    tally[block, i + step_i, j + step_j, k] += share * (1 - past_k)
-                    tally[block, i + step_i, j + step_j, k + 1] += share * past_k
-    return tally.reshape(across * across, -1)
+            block = np.uintp(blocks[y] * across + blocks[x])
+            corner = (below[0, x] * wide + below[1, x]) * long + below[2, x]
+            past_i, past_j, past_k = past[0, x], past[1, x], past[2, x]
+            for i in range(2):
+                for j in range(2):
+                    share = (past_i if i else 1 - past_i) * (past_j if j else 1 - past_j)
+                    at = corner + (np.uintp(i) * wide + np.uintp(j)) * long
+                    tally[block, at] += share * (1 - past_k)
+                    tally[block, at + one] += share * past_k
+    return tally
 
 
 @kernel()
-def _between(centres: np.ndarray, value: float) -> tuple[int, float]:
-    """The centre below `value`, and how far `value` lies towards the next, held within the axis."""
-    below = 0
-    while below + 2 < centres.size and value >= centres[below + 1]:
-        below += 1
-    return below, min(max((value - centres[below]) / (centres[below + 1] - centres[below]), 0.0), 1.0)
+def _place(centres: np.ndarray, values: np.ndarray, below: np.ndarray, past: np.ndarray) -> None:
+    """Fill in the centre below each value, and how far the value lies towards the next, within the axis."""
+    for number in range(centres.size - 1):
+        centre, scale = centres[number], np.float32(1) / (centres[number + 1] - centres[number])
+        for x in range(values.size):
+            reached = (values[x] >= centre) | (number == 0)
+            towards = min(max((values[x] - centre) * scale, np.float32(0)), np.float32(1))
+            below[x] = np.uint32(number) if reached else below[x]
+            past[x] = towards if reached else past[x]

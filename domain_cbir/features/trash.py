@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from domain_cbir.features import lint_kernels, runs
+
 # Depth is how much darker a pixel is than its surroundings, as a share of their sRGB level.
 LEAST_DEPTH = 0.2  # at a particle's darkest point; about 40% less light
 LEAST_PIXELS = 3
@@ -16,58 +18,74 @@ _LEAST_STEP, _SHARPNESS = 0.145, 0.57
 
 @dataclass(frozen=True, eq=False)
 class Trash:
-    """`halo` is the mask with each particle's rim, which is tinted too. `depths` has one for each."""
+    """`particles` and their `rims`, which are tinted too, are runs. `depths` has one for each particle."""
 
-    mask: np.ndarray
-    halo: np.ndarray
+    shape: tuple[int, ...]
+    particles: np.ndarray
+    rims: np.ndarray
     depths: np.ndarray
+
+    @property
+    def pixels(self) -> int:
+        return int(np.diff(self.particles).sum())
+
+    @property
+    def mask(self) -> np.ndarray:
+        mask = np.zeros(self.shape, bool)
+        runs.paint(mask, self.particles, True)
+        return mask
+
+    @property
+    def clear(self) -> np.ndarray:
+        """True where there is neither a particle nor a rim."""
+        clear = np.ones(self.shape, bool)
+        runs.paint(clear, np.concatenate([self.particles, self.rims]), False)
+        return clear
 
 
 def find_trash(grey: np.ndarray) -> Trash:
-    """`grey` is (rows, columns) uint8. A particle ends where it is half as deep as at its darkest."""
-    depth = 1 - (grey + np.float32(1)) / (_surroundings(grey) + 1)
-    count, spots = _spots(depth > LEAST_DEPTH / 2)
-    at = np.flatnonzero(spots)
-    spot, deep = spots.flat[at], depth.flat[at]
-    dark = np.zeros(grey.shape, bool)
-    dark.flat[at] = deep > _largest(deep, spot, count)[spot] / 2
+    """`grey` is (rows, columns) uint8."""
+    depth = _surroundings(grey).ravel()
+    dim = lint_kernels.turn_to_depth(depth, grey.ravel(), np.float32(LEAST_DEPTH / 2)).reshape(grey.shape)
+    dark = _cores(depth, runs.runs_of(dim), grey.shape[1])
+    spots, count = runs.spots_of(dark, grey.shape[1])
+    sizes, inner, deepest = runs.summarised(depth, dark, spots, count)
+    large = (deepest > LEAST_DEPTH) & (sizes >= LEAST_PIXELS)
+    rims, owners = _rims(grey.shape, dark.compress(large[spots], axis=0), spots[large[spots]], count)
+    outer = runs.summarised(depth, rims, owners, count)[1]
+    is_particle = large & (inner - outer > np.maximum(_LEAST_STEP, _SHARPNESS * inner))
+    particles, rims = dark.compress(is_particle[spots], axis=0), rims.compress(is_particle[owners], axis=0)
+    return Trash(grey.shape, particles, rims, deepest[is_particle])
 
-    count, spots = _spots(dark)
-    at = np.flatnonzero(dark)
-    spot = spots.flat[at]
-    deepest = _largest(depth.flat[at], spot, count)
-    large = (deepest > LEAST_DEPTH) & (np.bincount(spot, minlength=count) >= LEAST_PIXELS)
-    candidates = np.zeros(grey.shape, np.float32)
-    candidates.flat[at] = spot * large[spot]
-    reach = 2 * max(round(_RIM * max(grey.shape)), 2) + 1
-    owners = cv2.dilate(candidates, np.ones((reach, reach), np.uint8)).astype(np.int32)
-    rim = np.flatnonzero((owners > 0) & (candidates == 0))
-    owner = owners.flat[rim]
-    rim_depth = np.bincount(owner, depth.flat[rim], count) / np.maximum(np.bincount(owner, None, count), 1)
 
-    inner_depth = np.bincount(spot, depth.flat[at], count) / np.maximum(np.bincount(spot, None, count), 1)
-    is_particle = large & (inner_depth - rim_depth > np.maximum(_LEAST_STEP, _SHARPNESS * inner_depth))
-    mask, halo = np.zeros(grey.shape, bool), np.zeros(grey.shape, bool)
-    mask.flat[at], halo.flat[rim] = is_particle[spot], is_particle[owner]
-    return Trash(mask, halo | mask, deepest[is_particle])
+def _cores(depth: np.ndarray, dim: np.ndarray, width: int) -> np.ndarray:
+    """Of each dim spot that is deep enough, the runs that are over half as deep as its darkest point."""
+    spots, count = runs.spots_of(dim, width)
+    deepest = runs.summarised(depth, dim, spots, count)[2][spots]
+    enough = deepest > LEAST_DEPTH
+    return runs.parts_above(depth, dim.compress(enough, axis=0), deepest[enough] / 2)
+
+
+def _rims(
+    shape: tuple[int, ...], dark: np.ndarray, spots: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The runs around these, and the spot of each. Where two rims meet, the later spot has the pixel."""
+    labels = np.zeros(shape, np.uint16 if count < 2**16 else np.float32)
+    runs.paint(labels, dark, spots + 1)
+    reach = 2 * max(round(_RIM * max(shape)), 2) + 1
+    cv2.dilate(labels, np.ones((reach, reach), np.uint8), dst=labels)
+    runs.paint(labels, dark, 0)
+    rims = runs.runs_of(labels)
+    return rims, labels.take(rims[:, 0]).astype(np.intp) - 1
 
 
 def _surroundings(grey: np.ndarray) -> np.ndarray:
-    """The median level around each pixel, worked out at a size where that is cheap."""
-    window = 15
+    """The median level around each pixel as float32, worked out at a size where that is cheap."""
+    window, full_size = 15, grey.shape[::-1]
     factor = min(window / _SURROUNDINGS / max(grey.shape), 1)
-    size = [max(round(side * factor), 1) for side in grey.shape[::-1]]
+    size = [max(round(side * factor), 1) for side in full_size]
+    if factor < 1 / 4 and min(full_size) > 1:  # halving is far quicker than any other reduction
+        grey = cv2.resize(grey, [side // 2 for side in full_size], interpolation=cv2.INTER_AREA)
     # Mirrored, as repeating the edge would make half of a window there out of one line of pixels.
-    small = np.pad(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), window, "symmetric")
-    medians = cv2.medianBlur(small, window)[window:-window, window:-window]
-    return cv2.resize(medians.astype(np.float32), grey.shape[::-1])
-
-
-def _spots(mask: np.ndarray) -> tuple[int, np.ndarray]:
-    return cv2.connectedComponents(mask.view(np.uint8))
-
-
-def _largest(values: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
-    largest = np.zeros(count, np.float32)
-    np.maximum.at(largest, owners, values)
-    return largest
+    small = np.pad(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), window // 2, "symmetric")
+    return cv2.resize(lint_kernels.window_medians(small, window), full_size)

@@ -51,3 +51,9 @@ def test_sorted_blocks_run_from_dark_to_light_wherever_they_lie(extract):
     assert_array_equal(blocks, extract("sorted_blocks:block_size=200", rgb[::-1]))
     lightness = blocks.reshape(49, 4, 32).sum(axis=2) @ [25, 50, 75, 100] / FULL
     assert_allclose(lightness, np.sort(rgb2lab(np.uint8(rgb))[..., 0], axis=None), atol=0.4)
+
+
+def test_a_step_counts_every_few_rows_and_columns_of_the_frame(extract):
+    rgb = np.full((1400, 1400, 3), BLUE, np.uint8)
+    rgb[2::5, 2::5] = 200, 190, 170
+    assert_array_equal(extract("lab_blocks:step=5", rgb), extract("lab_blocks", [[(200, 190, 170)]]))

@@ -67,6 +67,7 @@ ACCEPTED = {
     **dict.fromkeys(["column_angles", "row_angles"], ANGLES),
     **dict.fromkeys(["offset", "radius"], st.integers(1, 32)),
     "block_size": st.integers(24, 256),  # smaller ones are slow, and have their own test
+    "step": st.integers(1, 8),
     "levels": st.integers(2, 10),
     "side": st.integers(2, 32),
     "cells": st.integers(1, 16),

@@ -24,5 +24,6 @@ def test_soft_tally_matches_its_twin(block_size):
     colours = random.uniform(-2, 5, (9, 15, 3)).round(1).astype(np.float32)  # on, between and past centres
     counted = random.random((9, 15)) < 0.8
     rows, columns = random.integers(9, size=10), random.integers(15, size=10)
-    tally = soft_tally(colours, counted, rows, columns, block_size, *AXES)
+    blocks = np.arange(10) // block_size
+    tally = soft_tally(colours, counted, np.stack([rows, columns]), blocks, blocks[-1] + 1, *AXES)
     assert_allclose(tally, twin(colours, counted, rows, columns, block_size), atol=1e-5)
