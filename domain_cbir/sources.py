@@ -149,7 +149,7 @@ def require_within_limit(size: int) -> None:
         raise UnusableFile(f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB for one file; split it")
 
 
-def digest_of(data: bytes) -> str:
+def digest_of(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain
 from typing import Protocol
 
@@ -61,6 +62,7 @@ class Reader:
 
     def draft(self, source: Source) -> Draft | str:
         """The part of `read` that needs no model, and so can run in any number of workers."""
+        _keep_freed_memory()
         try:
             data = source.read()
             draft = self._decode(data, digest_of(data), source.calibration)
@@ -123,7 +125,7 @@ class Reader:
                 opened = self.domain.open(data, self.secret)
                 for number, frame in enumerate(opened.frames):
                     identity = frame.identity or f"{digest}:{number}"
-                    pixels = digest_of(frame.picture.rgb.tobytes())[:32]
+                    pixels = digest_of(np.ascontiguousarray(frame.picture.rgb).data)[:32]
                     picture = self.domain.calibrated(frame.picture, data, calibration)
                     vectors = {term.key: term.extract(picture) for term in terms}
                     frames.append(Frame(number, identity, pixels, frame.facts, vectors))
@@ -135,6 +137,15 @@ class Reader:
             digest, opened.family or digest, opened.group, opened.meta, frames, calibration=calibration
         )
         return Draft(content, pictures if len(pictures) == len(frames) else [])
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Once a block this large has been freed, glibc keeps smaller ones for reuse.
+
+    Otherwise it hands each picture's arrays back to the system, and getting them again is half of the work.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def check_format(domain: Domain, source: Source) -> None:

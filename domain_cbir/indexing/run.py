@@ -140,7 +140,9 @@ class IndexRun:
 
         reader = Reader(self._domain, self._store.settings.secret, terms)
         rig = Rig(self._store, self._domain, self._calibration)
-        for source, outcome in read_all(reader, map(rig.tagged, unknown()), self._workers):
+        # Knowing a file again takes reading and hashing it here, which a first run can be spared.
+        wanted = sources if self._store.files.is_empty() else unknown()
+        for source, outcome in read_all(reader, map(rig.tagged, wanted), self._workers):
             self._decoded += 1
             if isinstance(outcome, str):
                 self._skipped[source.path] = outcome

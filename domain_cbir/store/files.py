@@ -53,6 +53,9 @@ class Files:
         """
         return list(map(self._known, self._db.execute(_KNOWN + where, [json.dumps(list(keys))])))
 
+    def is_empty(self) -> bool:
+        return not self._db.execute("SELECT 1 FROM contents").fetchone()
+
     def has_tried(self, digest: str, reader: str) -> bool:
         """Whether these bytes are decoded, or have already defeated this reader."""
         sql = "SELECT 1 FROM contents WHERE digest = ? AND (problem IS NULL OR reader = ?)"
