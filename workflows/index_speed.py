@@ -1,0 +1,112 @@
+"""Indexing speed beside plain peers: `python -m workflows.index_speed`. It needs Linux.
+
+Ours is a whole `Collection.index` into a new collection. Each side has a process of its own, held to one
+core, which ours shares with its one worker. Both are warm, and the best of a few rounds counts.
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import typer
+
+from domain_cbir import Collection
+from workflows.memory import with_peak_megabytes
+from workflows.peers import perturbed
+from workflows.sets import DataFolder
+from workflows.tables import print_table
+from workflows.timing import seconds_of
+
+HEADERS = ("work", "peer", "ours", "theirs", "ratio", "our peak MB", "their peak MB")
+ROUNDS = 3
+Row = tuple[str, ...]
+
+
+def main(data: DataFolder) -> None:
+    """Time the indexing of CT slices, cotton samples and photos."""
+    rows = published_ct_row, default_ct_row, cotton_row, photo_row
+    print_table(HEADERS, (row(data) for row in rows))
+
+
+def published_ct_row(data: Path, count: int = 500) -> Row:
+    race = _race(partial(perturbed.save_ct, data), count, "medical", "method5", "ct_features.extract")
+    work = f"index {count:,} CT slices of 512x512, `method5`"
+    return work, "pydicom, PyWavelets, mahotas", *_cells(*race, _as_fast)
+
+
+def default_ct_row(data: Path, count: int = 1000) -> Row:
+    race = _race(partial(perturbed.save_ct, data), count, "medical", "default", "decoding.decode_dicom")
+    return f"index {count:,} CT slices of 512x512", "pydicom, decoding alone", *_cells(*race, _its_time)
+
+
+def cotton_row(data: Path, count: int = 100) -> Row:
+    race = _race(partial(perturbed.save_cotton, data), count, "cotton", "default", "decoding.decode_photo")
+    return f"index {count:,} cotton JPEGs of 1400x1400", "Pillow, decoding alone", *_cells(*race, _its_time)
+
+
+def photo_row(data: Path, count: int = 200) -> Row:
+    race = _race(partial(perturbed.save_photos, data), count, "photo", "method3", "photo_features.extract")
+    work = f"index {count:,} photos of 384x256, `method3`"
+    return work, "scikit-image, OpenCV", *_cells(*race, _as_fast)
+
+
+_Cost = tuple[float, float]  # seconds a file, and peak megabytes
+
+
+def _race(
+    save: Callable[[Path, int], None], count: int, domain: str, features: str, peer: str
+) -> tuple[_Cost, _Cost]:
+    """`peer` is a function in `peers`. It goes by name, so that its imports stay out of our memory."""
+    with TemporaryDirectory() as folder:
+        save(Path(folder), count)
+        files = sorted(Path(folder).iterdir())
+        sides = partial(_index, domain, features), partial(_call_on_each, peer)
+        ours, theirs = (with_peak_megabytes(_seconds_a_file, side, files, ROUNDS) for side in sides)
+    return ours, theirs
+
+
+def _index(domain: str, features: str, files: list[Path]) -> None:
+    with TemporaryDirectory() as work:
+        collection = Collection.at(Path(work, "new.db"), domain)
+        report = collection.index(files[0].parent if files[1:] else files, features=features, workers=1)
+    if report.skipped or report.decoded != len(files):
+        raise RuntimeError(f"Not every file was indexed: {report}")
+
+
+def _call_on_each(peer: str, files: list[Path]) -> None:
+    module, name = peer.split(".")
+    work = getattr(import_module(f"workflows.peers.{module}"), name)
+    for file in files:
+        work(file)
+
+
+def _seconds_a_file(side: Callable[[list[Path]], None], files: list[Path], rounds: int) -> float:
+    core = {min(os.sched_getaffinity(0))}
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), core)
+    cv2.setNumThreads(1)
+    np.empty(30 << 20, np.uint8)  # as our workers do: glibc then reuses memory, which can halve a peer's time
+    side(files[:1])
+    return min(seconds_of(partial(side, files)) for _ in range(rounds)) / len(files)
+
+
+def _cells(ours: _Cost, theirs: _Cost, ratio: Callable[[float, float], str]) -> Row:
+    times = (f"{seconds * 1e3:.1f} ms a file" for seconds, _ in (ours, theirs))
+    return *times, ratio(ours[0], theirs[0]), f"{ours[1]:.0f}", f"{theirs[1]:.0f}"
+
+
+def _as_fast(ours: float, theirs: float) -> str:
+    return f"{theirs / ours:.1f}x as fast"
+
+
+def _its_time(ours: float, theirs: float) -> str:
+    return f"{ours / theirs:.1f}x its time"
+
+
+if __name__ == "__main__":
+    typer.run(main)

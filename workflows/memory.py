@@ -1,0 +1,42 @@
+"""Peak memory of a piece of work, with that of the processes that it starts. It needs Linux."""
+
+import multiprocessing
+import os
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+def with_peak_megabytes(work: Callable[..., _Result], *arguments: Any) -> tuple[_Result, float]:
+    """Run `work` in a new interpreter, so that nothing done before counts. Workers must outlive it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, work, *arguments).result()
+
+
+def peak_megabytes() -> float:
+    """The sum of the resident peaks of this process and its living descendants: an upper bound."""
+    return sum(map(_peak_kilobytes, _family(os.getpid()))) * 1024 / 1e6
+
+
+def _measured(work: Callable[..., _Result], *arguments: Any) -> tuple[_Result, float]:
+    try:
+        return work(*arguments), peak_megabytes()
+    finally:
+        for worker in multiprocessing.active_children():  # this process cannot end while one idles
+            worker.terminate()
+
+
+def _family(process: int) -> Iterator[int]:
+    yield process
+    for listing in Path(f"/proc/{process}/task").glob("*/children"):
+        for child in listing.read_text().split():
+            yield from _family(int(child))
+
+
+def _peak_kilobytes(process: int) -> int:
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) if found else 0
