@@ -75,8 +75,9 @@ def block_truncation_entropies(rgb: np.ndarray, *, side: int = 4) -> np.ndarray:
     upper = upper_total / upper_count
     lower_count = len(blocks) - upper_count
     lower = np.where(lower_count > 0, (total - upper_total) / np.maximum(lower_count, 1), upper)
-    means = np.array([upper, lower]).astype(np.uint8).reshape(6, -1)
-    return np.array([entropy_bits(shares(channel, 256)) for channel in means])
+    means = np.array([upper, lower], np.intp).reshape(6, -1)
+    counts = np.bincount((means + 256 * np.arange(6)[:, None]).ravel(), minlength=6 * 256).reshape(6, 256)
+    return entropy_bits(counts / means.shape[1])
 
 
 def _column_sums(values: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ def shares(bins: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(bins.ravel(), minlength=count) / max(bins.size, 1)
 
 
-def entropy_bits(distribution: np.ndarray) -> float:
-    present = distribution[distribution > 0]
-    return float((present * np.log2(1 / present)).sum())
+def entropy_bits(distributions: np.ndarray) -> np.ndarray:
+    """Of each distribution along the last axis."""
+    return 0 - (distributions * np.log2(np.where(distributions > 0, distributions, 1))).sum(axis=-1)
 
 
 def pair_counts(levels: np.ndarray, count: int, down: int, right: int) -> np.ndarray:

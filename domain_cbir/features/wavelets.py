@@ -38,7 +38,7 @@ def parametric_wavelet(
     for band in (approximation, *details):
         magnitude, energy = np.abs(band), band * band
         flat = energy.mean() < 1e-20  # rounding noise has no meaningful spread
-        entropy = 0.0 if flat else entropy_bits(energy / energy.sum()) / np.log2(max(band.size, 2))
+        entropy = 0.0 if flat else entropy_bits(energy.ravel() / energy.sum()) / np.log2(max(band.size, 2))
         values += [magnitude.mean(), magnitude.std(), energy.mean(), entropy]
     return np.array(values)
 

@@ -24,8 +24,8 @@ _USUAL_VIEWS = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 
 
 def for_features(piece: Slice, modality: str) -> Picture:
     """The denoised body, filling a square, so that field of view and table position do not count."""
-    values, pixel_shape = upright(calibrated(piece, modality), piece.tags)
-    body = _cropped_to_body(cv2.medianBlur(values, 3), modality)
+    values, pixel_shape = upright(_calibrated(piece, modality), piece.tags)
+    body = _cropped_to_body(cv2.medianBlur(values, 3).astype(np.float32, copy=False), modality)
     channels = list(_views(_fitted(body, pixel_shape, SIDE, modality), modality).values())
     portray = partial(_for_models, values, pixel_shape, modality)
     return Picture(np.dstack(channels * (3 // len(channels))), portray=portray)
@@ -33,7 +33,7 @@ def for_features(piece: Slice, modality: str) -> Picture:
 
 def _for_models(values: np.ndarray, pixel_shape: float, modality: str) -> np.ndarray:
     """The whole slice in grey, as people see it. A model trained on photos is misled by false colour."""
-    views = _views(_fitted(values, pixel_shape, MODEL_SIDE, modality), modality)
+    views = _views(_fitted(values.astype(np.float32), pixel_shape, MODEL_SIDE, modality), modality)
     return np.dstack([views["soft tissue" if modality == "CT" else "MR"]] * 3)
 
 
@@ -44,6 +44,11 @@ def for_people(piece: Slice, modality: str, side: int) -> dict[str, np.ndarray]:
 
 def calibrated(piece: Slice, modality: str) -> np.ndarray:
     """Float32 Hounsfield units for CT, and 0..1 from darkest to brightest for MR. Padding becomes air."""
+    return _calibrated(piece, modality).astype(np.float32, copy=False)
+
+
+def _calibrated(piece: Slice, modality: str) -> np.ndarray:
+    """As int16 where that loses nothing, which halves the time of the next steps."""
     slope, intercept = _rescale(piece.tags, required=modality == "CT")
     inverted = piece.tags.text("PhotometricInterpretation") == "MONOCHROME1"
     if modality == "CT":
@@ -57,24 +62,22 @@ def calibrated(piece: Slice, modality: str) -> np.ndarray:
 
 
 def _hounsfield(piece: Slice, slope: float, intercept: float, inverted: bool) -> np.ndarray:
-    # Nearly all CT only adds a whole number, which float32 does exactly, in far less time.
-    if slope == 1 and intercept.is_integer() and abs(intercept) < 2**16 and piece.stored.itemsize <= 2:
-        values = piece.stored.astype(np.float32)
-        values += intercept
+    stored, padding = piece.stored, _padding(piece)
+    only_lowers = slope == 1 and intercept.is_integer() and -(2**14) < intercept <= 0 and not inverted
+    if only_lowers and stored.dtype in (np.int16, np.uint16) and stored.max() < 2**15:  # nearly all CT
+        units = stored.view(np.int16).clip(np.int16(AIR - intercept), np.int16(DENSEST - intercept))
+        units += int(intercept)
     else:
-        values = piece.stored * slope + intercept
-    if inverted:
-        # The standard inverts only the display, but some exporters invert the stored values.
-        twin = _inverted(piece) * slope + intercept
-        values = max(values, twin, key=lambda units: np.count_nonzero((units > -1100) & (units < 300)))
-    if values.max() > _WRAPPED:
-        values[values > _WRAPPED] = AIR
-    padding = _padding(piece)
-    if padding and (
-        inverted or max(bound * slope + intercept for bound in padding) > AIR
-    ):  # or it is clipped
-        values[_between(piece.stored, padding)] = AIR
-    return values.clip(AIR, DENSEST, out=values).astype(np.float32, copy=False)
+        values = stored * slope + intercept
+        if inverted:
+            # The standard inverts only the display, but some exporters invert the stored values.
+            twin = _inverted(piece) * slope + intercept
+            values = max(values, twin, key=lambda units: np.count_nonzero((units > -1100) & (units < 300)))
+        units = values.astype(np.float32).clip(AIR, DENSEST)
+        units[values > _WRAPPED] = AIR
+    if inverted or any(bound * slope + intercept > AIR for bound in padding):  # any other is air by now
+        units[_between(stored, padding)] = AIR
+    return units
 
 
 def upright(values: np.ndarray, tags: Tags) -> tuple[np.ndarray, float]:
