@@ -4,23 +4,17 @@ Ours is a whole `Collection.index` into a new collection. Each side has a proces
 core, which ours shares with its one worker. Both are warm, and the best of a few rounds counts.
 """
 
-import os
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
-import numpy as np
 import typer
 
-from domain_cbir import Collection
 from workflows.memory import with_peak_megabytes
-from workflows.peers import perturbed
+from workflows.peers import perturbed, sides
 from workflows.sets import DataFolder
 from workflows.tables import print_table
-from workflows.timing import seconds_of
 
 HEADERS = ("work", "peer", "ours", "theirs", "ratio", "our peak MB", "their peak MB")
 ROUNDS = 3
@@ -61,38 +55,12 @@ _Cost = tuple[float, float]  # seconds a file, and peak megabytes
 def _race(
     save: Callable[[Path, int], None], count: int, domain: str, features: str, peer: str
 ) -> tuple[_Cost, _Cost]:
-    """`peer` is a function in `peers`. It goes by name, so that its imports stay out of our memory."""
     with TemporaryDirectory() as folder:
         save(Path(folder), count)
         files = sorted(Path(folder).iterdir())
-        sides = partial(_index, domain, features), partial(_call_on_each, peer)
-        ours, theirs = (with_peak_megabytes(_seconds_a_file, side, files, ROUNDS) for side in sides)
+        rivals = partial(sides.index, domain, features), partial(sides.call_on_each, peer)
+        ours, theirs = (with_peak_megabytes(sides.seconds_a_file, one, files, ROUNDS) for one in rivals)
     return ours, theirs
-
-
-def _index(domain: str, features: str, files: list[Path]) -> None:
-    with TemporaryDirectory() as work:
-        collection = Collection.at(Path(work, "new.db"), domain)
-        report = collection.index(files[0].parent if files[1:] else files, features=features, workers=1)
-    if report.skipped or report.decoded != len(files):
-        raise RuntimeError(f"Not every file was indexed: {report}")
-
-
-def _call_on_each(peer: str, files: list[Path]) -> None:
-    module, name = peer.split(".")
-    work = getattr(import_module(f"workflows.peers.{module}"), name)
-    for file in files:
-        work(file)
-
-
-def _seconds_a_file(side: Callable[[list[Path]], None], files: list[Path], rounds: int) -> float:
-    core = {min(os.sched_getaffinity(0))}
-    for thread in os.listdir("/proc/self/task"):
-        os.sched_setaffinity(int(thread), core)
-    cv2.setNumThreads(1)
-    np.empty(30 << 20, np.uint8)  # as our workers do: glibc then reuses memory, which can halve a peer's time
-    side(files[:1])
-    return min(seconds_of(partial(side, files)) for _ in range(rounds)) / len(files)
 
 
 def _cells(ours: _Cost, theirs: _Cost, ratio: Callable[[float, float], str]) -> Row:

@@ -4,16 +4,17 @@ import multiprocessing
 import os
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
+
+import loky
 
 _Result = TypeVar("_Result")
 
 
 def with_peak_megabytes(work: Callable[..., _Result], *arguments: Any) -> tuple[_Result, float]:
-    """Run `work` in a new interpreter, so that nothing done before counts. Workers must outlive it."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    """Run `work` in a new interpreter, so that nothing done before counts. Workers count if still alive."""
+    with loky.ProcessPoolExecutor(1) as pool:  # unlike the standard one, it does not import __main__ again
         return pool.submit(_measured, work, *arguments).result()
 
 
