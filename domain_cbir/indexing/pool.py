@@ -18,6 +18,7 @@ from domain_cbir.workers.processes import StandingProcesses
 CRASHED = "its decoder crashed or ran out of memory; export it again, uncompressed"
 # A cluster spends milliseconds on a task, which is as long as a small file takes.
 _SECONDS_IN_A_BATCH, _MOST_IN_A_BATCH = 0.25, 64
+_MOST_IN_A_LOCAL_BATCH = 8  # handing a slice over alone adds a fifth to its time
 _Read = TypeVar("_Read")
 
 Pool = Workers | int | None  # a number is of processes here, and None is one a core
@@ -42,7 +43,7 @@ def _read_by(
     workers: Workers, read: Callable[[Source], Any], sources: Iterable[Source]
 ) -> Iterator[tuple[Source, Any]]:
     if not workers.are_remote:
-        return _in_order(workers, read, iter(sources), most_in_a_batch=1)
+        return _in_order(workers, read, iter(sources), _MOST_IN_A_LOCAL_BATCH)
     reports = _in_order(workers, partial(witnessed, read), iter(sources), _MOST_IN_A_BATCH)
     return ((source, one if isinstance(one, str) else confirmed(source, one)) for source, one in reports)
 
