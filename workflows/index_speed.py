@@ -1,4 +1,4 @@
-"""Indexing speed beside plain peers: `python -m workflows.index_speed`. It needs Linux.
+"""Indexing speed beside plain peers. It needs Linux.
 
 Ours is a whole `Collection.index` into a new collection. Each side has a process of its own, held to one
 core, which ours shares with its one worker. Both are warm, and the best of a few rounds counts.
@@ -9,22 +9,12 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import typer
-
 from workflows.memory import with_peak_megabytes
 from workflows.peers import perturbed, sides
-from workflows.sets import DataFolder
-from workflows.tables import print_table
 
 HEADERS = ("work", "peer", "ours", "theirs", "ratio", "our peak MB", "their peak MB")
 ROUNDS = 3
 Row = tuple[str, ...]
-
-
-def main(data: DataFolder) -> None:
-    """Time the indexing of CT slices, cotton samples and photos."""
-    rows = published_ct_row, default_ct_row, cotton_row, photo_row
-    print_table(HEADERS, (row(data) for row in rows))
 
 
 def published_ct_row(data: Path, count: int = 500) -> Row:
@@ -49,6 +39,7 @@ def photo_row(data: Path, count: int = 200) -> Row:
     return work, "scikit-image, OpenCV", *_cells(*race, _as_fast)
 
 
+ROWS = published_ct_row, default_ct_row, cotton_row, photo_row
 _Cost = tuple[float, float]  # seconds a file, and peak megabytes
 
 
@@ -74,7 +65,3 @@ def _as_fast(ours: float, theirs: float) -> str:
 
 def _its_time(ours: float, theirs: float) -> str:
     return f"{ours / theirs:.1f}x its time"
-
-
-if __name__ == "__main__":
-    typer.run(main)

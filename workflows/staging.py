@@ -44,6 +44,8 @@ def save_lint_with_trash(random: np.random.Generator, path: Path) -> tuple[float
     cover = cv2.resize(drawn, (side, side), interpolation=cv2.INTER_AREA)[..., None] / 255
     leaf = random.uniform(0.6, 1.1) * np.array([0.6, 0.48, 0.36])
     rgb = lint[..., None] * random.uniform(120, 220) * np.array([1, 0.97, 0.9]) * (1 - cover * (1 - leaf))
+    if lens := random.choice([0, 0.0008]) * side:  # half of them are a little soft
+        rgb = cv2.GaussianBlur(rgb**2.2, (0, 0), lens) ** (1 / 2.2)
     Image.fromarray(rgb.clip(0, 255).astype(np.uint8)).save(path, quality=92)
     return float(100 * cover.mean()), count
 

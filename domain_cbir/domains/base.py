@@ -67,6 +67,7 @@ class Domain(ABC):
     notice = ""  # shown on every page
     paths_are_private = False
     hashes_groups = False
+    quick_files = 32  # so many are decoded in less time than it takes to start workers
     is_graded = False  # whether it has a rig to calibrate, and samples to grade
     label_keys: tuple[LabelKey, ...] = ()
 

@@ -10,6 +10,7 @@ from domain_cbir.features import lint_kernels, runs
 # Depth is how much darker a pixel is than its surroundings, as a share of their sRGB level.
 LEAST_DEPTH = 0.2  # at a particle's darkest point; about 40% less light
 LEAST_PIXELS = 3
+_BLUR_POWER = 1.5  # between 1 for levels and 2.2 for light
 # Lengths are shares of the photo's long side, so that they do not follow the camera's resolution.
 _SURROUNDINGS, _RIM = 0.06, 0.004
 # From a particle to its rim, the mean depth falls by this much, and by this share.
@@ -59,11 +60,16 @@ def find_trash(grey: np.ndarray) -> Trash:
 
 
 def _cores(depth: np.ndarray, dim: np.ndarray, width: int) -> np.ndarray:
-    """Of each dim spot that is deep enough, the runs that are over half as deep as its darkest point."""
+    """Of each dim spot that is deep enough, the runs that lie within its edge."""
     spots, count = runs.spots_of(dim, width)
     deepest = runs.summarised(depth, dim, spots, count)[2][spots]
     enough = deepest > LEAST_DEPTH
-    return runs.parts_above(depth, dim.compress(enough, axis=0), deepest[enough] / 2)
+    return runs.parts_above(depth, dim.compress(enough, axis=0), _edge_depths(deepest[enough]))
+
+
+def _edge_depths(deepest: np.ndarray) -> np.ndarray:
+    """Halfway from the darkest point to the lint. A lens blurs light, and all after it blurs sRGB levels."""
+    return 1 - ((1 + (1 - deepest) ** _BLUR_POWER) / 2) ** (1 / _BLUR_POWER)
 
 
 def _rims(

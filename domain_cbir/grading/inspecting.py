@@ -23,7 +23,6 @@ from domain_cbir.sources import Walk
 from domain_cbir.store.database import Store
 from domain_cbir.store.records import origin_of
 
-_MOST_IN_THIS_PROCESS = 16
 _SPREADS = ("rd", "plus_b", "l_star", "a_star", "b_star")
 _LEAST_CONTRAST = 0.1  # in sRGB levels; real lint has over 1
 _LEAST_SHARPNESS = 0.7
@@ -112,7 +111,7 @@ def read_photos(
     sources = list(recognised(domain, walk, skipped))
     reader = Reader(domain, b"", (*FEATURES.terms, _Inspection()))
     tagged = map(Rig(store, domain, calibration).tagged, sources)
-    few = len(sources) <= _MOST_IN_THIS_PROCESS
+    few = len(sources) <= domain.quick_files
     outcomes = ((one, reader.read(one)) for one in tagged) if few else read_all(reader, tagged)
     photos: dict[str, Photo] = {}
     # A camera's clock may be ahead of this one, and an undated photo is newer than any calibration.

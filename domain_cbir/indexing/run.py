@@ -59,10 +59,8 @@ class IndexRun:
                 self._note_missing(roots, set(walk.problems), prune)
                 changes = self.changes = assemble(store, self._domain)
             store.drop_stale_cache()
-        self.items = {item for item, file_id, _ in store.items.places() if file_id in self._seen}
-        for file_id, source, reason in store.files.left_out():
-            if file_id in self._seen:
-                self._skipped[source.path] = reason
+        self.items = store.items.of_files(self._seen)
+        self._skipped |= {source.path: reason for _, source, reason in store.files.left_out(self._seen)}
         return IndexReport(
             added=len(changes.added),
             updated=len(changes.updated),
@@ -72,7 +70,9 @@ class IndexRun:
             decoded=self._decoded,
             overwritten=sorted(changes.overwritten),
             skipped=[Skipped(*entry) for entry in sorted(self._skipped.items())],
-            missing=sorted(one.source.path for one in self._under(roots) if one.state == "missing"),
+            missing=sorted(
+                one.source.path for one in self._store.files.below(roots) if one.state == "missing"
+            ),
         )
 
     def _terms(self, profile: Profile | None, changed: list[Source]) -> tuple[Term, ...]:
@@ -162,16 +162,12 @@ class IndexRun:
                 self._seen.add(files.link(source, volume, digest, fresh=fresh))
         ready.clear()
 
-    def _under(self, roots: list[str]) -> Iterator[KnownFile]:
-        places = set(roots)
-        return (one for one in self._store.files if is_under_any(one.source.path, places))
-
     def _was_emptied(self, roots: list[str]) -> bool:
         """Whether files were indexed here that have since been deleted, from a folder that is still there."""
-        return any(self._under([root for root in roots if root not in self._skipped]))
+        return any(self._store.files.below([root for root in roots if root not in self._skipped]))
 
     def _note_missing(self, roots: list[str], unreachable: set[str], prune: bool) -> None:
-        absent = [one for one in self._under(roots) if one.id not in self._seen]
+        absent = [one for one in self._store.files.below(roots) if one.id not in self._seen]
         self._store.files.mark((one.id for one in absent if one.state == "present"), "missing")
         if prune:
             self._store.files.mark((one.id for one in absent if self._is_deleted(one, unreachable)), "pruned")

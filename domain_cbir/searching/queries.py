@@ -26,8 +26,6 @@ from domain_cbir.store.database import Store, own_paths
 from domain_cbir.store.records import Candidate, Content
 from domain_cbir.store.scan_cache import Scan
 
-MOST_IN_THIS_PROCESS = 64  # starting workers takes as long as decoding about this many files
-
 
 @dataclass(frozen=True)
 class Query:
@@ -83,13 +81,14 @@ def read_stacks(
     profile: Profile,
     roots: list[str],
     progress: Progress,
-    most_in_this_process: int = MOST_IN_THIS_PROCESS,
+    most_in_this_process: int | None = None,
 ) -> tuple[list[Stack], list[Skipped]]:
     skipped: dict[str, str] = {}
     walk = Walk(roots, own_paths(store.path).__contains__)
     sources = list(recognised(domain, walk, skipped))
     families: dict[str, list[Candidate]] = defaultdict(list)
-    contents = _contents(store, domain, profile, sources, most_in_this_process)
+    most = domain.quick_files if most_in_this_process is None else most_in_this_process
+    contents = _contents(store, domain, profile, sources, most)
     for done, (source, content) in enumerate(contents, start=1):
         progress("Reading the query", done, len(sources))
         if problem := content if isinstance(content, str) else content.problem:

@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from sqlite_utils import Database
 
-from domain_cbir.sources import Source
+from domain_cbir.sources import Source, is_under_any
 from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.paths import source_of, stored_name
 from domain_cbir.store.records import Candidate, Content, Frame, KnownFile, State
@@ -41,6 +42,26 @@ class Files:
 
     def visit(self, address: str) -> Visit:
         return Visit(self._db, address)
+
+    def below(self, roots: Collection[str]) -> Iterator[KnownFile]:
+        """Those at or below these paths, found through the index. A path may lead into a zip."""
+        places = set(roots)
+        outermost = [
+            root
+            for root in roots
+            if os.path.dirname(root) == root or not is_under_any(os.path.dirname(root), places)
+        ]
+        sql = _KNOWN + "WHERE file >= ? AND file < ? AND state IN ('present', 'missing')"
+        # A name is text, or bytes if it is not Unicode. Below a folder lie those that go on with a separator.
+        spans: list[tuple[str | bytes, str | bytes]] = []
+        for name in {str(one) for root in outermost for one in (Path(root), *Path(root).parents)}:
+            spans.append((stored_name(name), stored_name(name + "\x01")))
+        for root in outermost:
+            first, past = (root.rstrip(os.sep) + chr(ord(os.sep) + step) for step in (0, 1))
+            spans += {(stored_name(first), stored_name(past)), (os.fsencode(first), os.fsencode(past))}
+        for span in spans:
+            found = map(self._known, self._db.execute(sql, span))
+            yield from (one for one in found if is_under_any(one.source.path, places))
 
     def lacking(self, keys: Iterable[str]) -> list[KnownFile]:
         """The usable files that lack the vectors of any of these features."""
@@ -194,26 +215,34 @@ class Files:
 
     def finish_assembly(self) -> None:
         """Forget the files that are gone and in no item, and the contents that no file holds."""
+        touched = "SELECT contents.id FROM pending CROSS JOIN contents USING (family)"
         self._db.execute(
-            """
-            DELETE FROM files WHERE state != 'present'
-            AND id NOT IN (SELECT file FROM placements WHERE position IS NOT NULL)
+            f"""
+            DELETE FROM files WHERE content IN ({touched}) AND state != 'present'
+            AND NOT EXISTS (SELECT 1 FROM placements WHERE file = files.id AND position IS NOT NULL)
             """
         )
-        self._db.execute("DELETE FROM contents WHERE id NOT IN (SELECT content FROM files)")
+        self._db.execute(
+            f"""
+            DELETE FROM contents WHERE id IN ({touched})
+            AND NOT EXISTS (SELECT 1 FROM files WHERE content = contents.id)
+            """
+        )
         self._db.execute("DELETE FROM pending")
 
-    def left_out(self) -> Iterator[tuple[int, Source, str]]:
-        """The id and place of each file that is wholly or partly in no item, and why."""
+    def left_out(self, among: Iterable[int] | None = None) -> Iterator[tuple[int, Source, str]]:
+        """The id and place of each file, of these or all, that is wholly or partly in no item, and why."""
+        chosen = "TRUE" if among is None else "files.id IN (SELECT value FROM json_each(:ids))"
         rows = self._db.execute(
-            """
+            f"""
             SELECT files.id, file, member, problem, 0, 0 FROM files JOIN contents ON contents.id = content
-            WHERE problem IS NOT NULL
+            WHERE problem IS NOT NULL AND {chosen}
             UNION ALL
             SELECT files.id, files.file, member, min(reason), count(reason), count(*)
             FROM files JOIN placements ON placements.file = files.id
-            WHERE files.id IN (SELECT file FROM placements WHERE reason IS NOT NULL) GROUP BY files.id
-            """
+            WHERE {chosen} GROUP BY files.id HAVING count(reason)
+            """,
+            {"ids": json.dumps(list(among or ()))},
         )
         for file_id, file, member, reason, frames, total in rows:
             yield file_id, source_of(file, member), reason if frames == total else f"in part, {reason}"

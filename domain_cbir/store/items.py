@@ -96,6 +96,10 @@ class Items:
         )
         return ((item, file_id, source_of(file, member)) for item, file_id, file, member in rows)
 
+    def of_files(self, file_ids: Iterable[int]) -> set[int]:
+        sql = f"SELECT DISTINCT item FROM placements WHERE file IN {_LISTED} AND +item IS NOT NULL"
+        return {item for (item,) in self._db.execute(sql, [json.dumps(list(file_ids))])}
+
     def labelled(self) -> list[tuple[int, str, str | None]]:
         """The id, label and group of each labelled item, in scan order."""
         sql = 'SELECT id, label, "group" FROM items WHERE label IS NOT NULL ORDER BY key, id'

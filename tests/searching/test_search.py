@@ -7,7 +7,7 @@ from PIL import Image
 
 from domain_cbir import CbirError, Collection
 from domain_cbir.demo.dicom_writing import write_series
-from domain_cbir.searching import queries
+from domain_cbir.domains import DOMAINS, domain_named
 from tests.builders import slices, write_album, write_labels, write_photo, write_scan
 
 SCANS = {
@@ -185,7 +185,8 @@ def test_a_photo_edited_since_it_was_indexed_does_not_find_its_old_self(tmp_path
 def test_workers_read_a_large_query_to_the_same_result(scans, tmp_path, monkeypatch):
     write_scan(tmp_path / "new", "N")
     here = scans.search(tmp_path / "new")
-    monkeypatch.setattr(queries, "MOST_IN_THIS_PROCESS", 0)
+    for domain in DOMAINS:
+        monkeypatch.setattr(domain_named(domain), "quick_files", 0)
     assert scans.search(tmp_path / "new") == here
 
 

@@ -1,8 +1,10 @@
+import os
 import shutil
 
 import pytest
 
 from domain_cbir import Collection
+from domain_cbir.store import database
 from domain_cbir.store.vectors import Vectors
 from tests.builders import write_album, write_photo, write_scan
 from tests.grading.lab import flat, lint, save
@@ -79,3 +81,16 @@ def test_a_restored_copy_does_not_take_rows_of_another_calibration(tmp_path):
         lab.index(last)
         found = ranking(lab, first[0])
     assert found == afresh(lab, first[0])
+
+
+def test_files_are_found_under_their_roots_and_not_under_a_namesake(tmp_path):
+    names = ["a/1.png", "a/b/2.png", "a.png", "a-b/3.png", "a0/4.png", os.fsdecode(b"a/\xff.png"), "z/5.png"]
+    paths = [write_photo(tmp_path / "all" / name, number) for number, name in enumerate(names)]
+    shutil.make_archive(tmp_path / "all/pack", "zip", write_photo(tmp_path / "in/x/6.png", 9).parents[1])
+    photos = Collection.at(tmp_path / "photos.db", "photo")
+    photos.index(tmp_path / "all")
+    roots = [str(tmp_path / "all" / name) for name in ("a", "a/b", "z/5.png", "pack.zip/x")]
+    with database.opened(photos.path) as store:
+        found = sorted(one.source.path for one in store.files.below(roots))
+        assert len(list(store.files.below(["/"]))) == 8
+    assert found == sorted([*(str(paths[at]) for at in (0, 1, 5, 6)), f"{roots[-1]}/6.png"])

@@ -1,6 +1,6 @@
 import pytest
 
-from workflows import benchmark, sets, shortlist, timing
+from workflows import archive, growth, search_speed, sets
 
 
 @pytest.mark.parametrize(
@@ -20,10 +20,30 @@ def test_the_defaults_reach_their_targets(indexed, one, queries, least_map, k, l
     assert scores.precision_at[k] >= least_precision
 
 
-def test_the_benchmark_finds_the_same_items_as_faiss(monkeypatch):
-    monkeypatch.setattr(timing, "_SETTLE_SECONDS", 0)
-    assert benchmark.cotton_row(100)[-1] == benchmark.weighted_row(5000)[-1] == "10 of 10"
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """A new interpreter for each side only serves to measure memory."""
+    for module in search_speed, growth:
+        monkeypatch.setattr(module, "with_peak_megabytes", lambda work, *given: (work(*given), 0))
 
 
-def test_a_small_collection_is_not_shortlisted_so_its_recall_is_whole(real_data):
-    assert shortlist.measure_shortlist(real_data, 30, 3)[2] == "1.000"
+@pytest.mark.usefixtures("in_this_process")
+def test_the_benchmark_finds_the_same_items_as_faiss(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(search_speed, "QUERIES", 3)
+    monkeypatch.setattr(search_speed, "_MOST_EXTRACTED", 12)
+    for row in search_speed.cotton_row(real_data, tmp_path, 260), search_speed.weighted_row(5000):
+        assert row[4].endswith("same top 10 in 3 of 3")
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_faiss_ranks_an_archive_as_the_exhaustive_search_does(real_data, tmp_path):
+    volumes = archive.real_volumes(real_data)
+    collection = archive.grown_to(10, tmp_path / "a.db", volumes)
+    ranker = collection.ranker()[1]
+    queries = [ranker.frames_of(item) for item in (2, 7)]
+    assert search_speed._faiss_series(collection.path, queries)[1] == [
+        ranker.nearest(one)[0].tolist() for one in queries
+    ]
+    assert "recall@10 1.000" in search_speed.series_row(collection, volumes, tmp_path, 2)[4]
+    growth.adding_row(collection, collection, volumes, count=1)
+    assert collection.info().items == 18

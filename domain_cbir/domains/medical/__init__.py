@@ -24,6 +24,7 @@ class Medical(Domain):
     notice = "A research aid, not a diagnosis."
     paths_are_private = True  # folders are often named after patients
     hashes_groups = True
+    quick_files = 400
     label_keys = (
         LabelKey("series_uid", ("seriesuid", "seriesinstanceuid", "series")),
         LabelKey("study_uid", ("studyuid", "studyinstanceuid", "study")),
