@@ -1,5 +1,7 @@
 """The `domain-cbir` command. Each command mirrors a method of `Collection`."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -74,6 +76,9 @@ def _root(
 
 
 def main() -> None:
+    # Imports make many objects that last. Looking among them for garbage takes a fifth of a query's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
     try:

@@ -10,7 +10,7 @@ from domain_cbir.features import lint_kernels, runs
 # Depth is how much darker a pixel is than its surroundings, as a share of their sRGB level.
 LEAST_DEPTH = 0.2  # at a particle's darkest point; about 40% less light
 LEAST_PIXELS = 3
-_BLUR_POWER = 1.5  # between 1 for levels and 2.2 for light
+_BLUR_POWER = 1.6  # between 1 for levels and 2.2 for light
 # Lengths are shares of the photo's long side, so that they do not follow the camera's resolution.
 _SURROUNDINGS, _RIM = 0.06, 0.004
 # From a particle to its rim, the mean depth falls by this much, and by this share.

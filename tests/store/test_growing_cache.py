@@ -72,7 +72,7 @@ def test_a_file_of_rows_may_be_lost_or_left_half_written(tmp_path, harm):
 
 def test_a_restored_copy_does_not_take_rows_of_another_calibration(tmp_path):
     lab = Collection.at(tmp_path / "lab.db", "cotton")
-    lab.calibrate(white := save(flat(85, 0), tmp_path / "white.png"))
+    lab.calibrate(white := save(flat(85, 0), tmp_path / "white.png"), white_rd=85)
     lab.index(first := [save(lint(rd, 8, rd), tmp_path / f"{rd}.png") for rd in (60, 65)])
     backup, last = shutil.copy(lab.path, tmp_path / "backup"), save(lint(70, 8, 1), tmp_path / "70.png")
     for white_rd in 60, 90:
