@@ -27,7 +27,7 @@ def main(
     series: Annotated[int, typer.Option(min=20, help="Of 100 slices each, in the archive.")] = 10_000,
     work: WorkFolder = None,
 ) -> None:
-    """Making the archive takes some 20 minutes and 10 GB of disk, so keep it with --work."""
+    """Making the archive takes half an hour and 5 GB of disk, so keep it with --work."""
     print(f"{os.cpu_count()} cores, FAISS {version('faiss-cpu')}, Numba {version('numba')}\n")
     with working_in(work) as folder:
         print_table(index_speed.HEADERS, _rows(data, folder, parts or list(Part), photos, series))
