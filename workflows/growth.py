@@ -26,8 +26,10 @@ _Cost = tuple[float, float]  # seconds, and peak megabytes
 
 
 def process_rows(collection: Collection, volumes: list[archive.Volume], work: Path) -> list[Row]:
-    """The query is a new series, as a file for each slice."""
-    query = archive.write_series(archive.perturbed(volumes, 10**6), 10**6, work / "query", one_file=False)
+    """The query is a new series, as a 512x512 file for each slice."""
+    query = archive.write_series(
+        _full_size(archive.perturbed(volumes, 10**6)), 10**6, work / "query", one_file=False
+    )
     ours = sys.executable, "-m", "domain_cbir"
     commands = (*ours, "query", collection.path, query), (*ours, "--help"), (sys.executable, "-c", _IMPORTS)
     rounds = [[_process_cost(command) for command in commands] for _ in range(1 + _ROUNDS)]
@@ -54,10 +56,8 @@ def scaling_row(volumes: list[archive.Volume], series: int = 20) -> Row:
 
 
 def long_series_row(volumes: list[archive.Volume], slices: int = 2000) -> Row:
-    small = archive.perturbed(volumes, 0, slices)
-    large = np.stack([cv2.resize(one, (512, 512)).astype(np.int16) for one in small.values])
     with TemporaryDirectory() as work:
-        archive.write_series(archive.Volume(small.modality, large), 0, Path(work), one_file=False)
+        archive.write_series(_full_size(archive.perturbed(volumes, 0, slices)), 0, Path(work), one_file=False)
         seconds, peak = with_peak_megabytes(_index, Path(work))
     return (
         f"index one series of {slices:,} files of 512x512",
@@ -68,6 +68,11 @@ def long_series_row(volumes: list[archive.Volume], slices: int = 2000) -> Row:
         f"{peak:.0f}",
         "",
     )
+
+
+def _full_size(volume: archive.Volume) -> archive.Volume:
+    slices = [cv2.resize(one, (512, 512)).astype(np.int16) for one in volume.values]
+    return archive.Volume(volume.modality, np.stack(slices))
 
 
 def _row(work: str, peer: str, ours: _Cost, theirs: _Cost) -> Row:
@@ -87,6 +92,8 @@ def _run(command: tuple[str | Path, ...]) -> _Cost:
 
 def _index(folder: Path) -> float:
     with TemporaryDirectory() as work:
+        warming = sorted(folder.rglob("*.dcm"))[:20]  # starts the workers
+        Collection.at(Path(work, "warm.db"), "medical").index(warming)
         return seconds_of(partial(Collection.at(Path(work, "new.db"), "medical").index, folder))
 
 

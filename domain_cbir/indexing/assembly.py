@@ -45,7 +45,7 @@ def assemble(store: Store, domain: Domain) -> Changes:
     store.files.finish_assembly()
     if changes.added or changes.updated or changes.removed:
         store.items.derive_groups()
-        store.settings.new_revision(grown=not changes.removed)
+        store.settings.new_revision(grown=not (changes.removed or assembly.dropped))
     return changes
 
 
@@ -61,6 +61,8 @@ class _Assembly:
         self._store, self._domain = store, domain
         self.changes = Changes()
         self._replaced_at: dict[str, int] = {}
+        # Frames that were in an item and are in none yet. The cache must not keep the features of any left.
+        self.dropped: set[tuple[str, str]] = set()
 
     def plan(self, family: str) -> _Plan:
         candidates = self._store.files.candidates(family)
@@ -73,6 +75,7 @@ class _Assembly:
             if one.item is not None and one.position is not None:
                 item_of_frame[one.frame.identity] = one.item
                 sources_before[one.item].add(one.source)
+                self.dropped.add((one.frame.identity, one.frame.pixels))
                 if one.state == "replaced":
                     self._replaced_at[one.source.path] = one.item
         ids = _continuations(stacking.stacks, item_of_frame)
@@ -94,6 +97,7 @@ class _Assembly:
                 self.changes.moved.add(item)
             for position, one in enumerate(stack):
                 item_of[one] = item
+                self.dropped.discard((one.frame.identity, one.frame.pixels))
                 items.place(one, item, position, None)
         for one, reason in stacking.left_out.items():
             items.place(one, None, None, reason)

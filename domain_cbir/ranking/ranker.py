@@ -56,6 +56,7 @@ class Ranker:
     ) -> None:
         self.profile, self.vectors = profile, vectors
         self._derive, self._derived = derive, dict[str, np.ndarray]()
+        self._keeps_pools = derive is not None  # for one search alone, they cost more than they save
         count = self._checked_count(vectors)
         self._every_row = np.arange(count)
         self.starts = np.arange(count + 1) if starts is None else _checked_starts(np.asarray(starts), count)
@@ -96,7 +97,8 @@ class Ranker:
         if count * candidates * len(self._every_row) > EXHAUSTIVE_PAIRS * len(self):
             among = among if exact or count <= LONGEST_EXACT else self._shortlist(query, k, among)
         if count == 1 and len(self) == len(self._every_row) and candidates > max(_FEWEST_TO_BOUND, 4 * k):
-            among = self._not_ruled_out(query, k, among)
+            among = self._not_ruled_out(query, k, among) if self._keeps_pools else among
+            self._keeps_pools = True
         distances = self.distances(query, among)
         best = _smallest(distances, k)
         return best if among is None else among[best], distances[best]

@@ -78,7 +78,9 @@ class Searcher:
         outside = bool(hits) and not (session and session.relevant) and self._is_outside(query, numbers)
         if is_supervised(ranker.profile) and (query.own or query.kin) and not (session or outside):
             # A projection that learned this item's label, or its group's, would only repeat it.
-            numbers, distances = ranker.plain.nearest(query.vectors, count, among=np.flatnonzero(allowed))
+            numbers, distances = ranker.plain.nearest(
+                query.vectors, count, among=np.flatnonzero(allowed), exact=request.exact
+            )
         vote = None if outside else self._vote(self._scan.ids[numbers].tolist(), distances.tolist())
         return replace(result, hits=hits, vote=vote, outside=outside, feedback=session)
 

@@ -39,9 +39,14 @@ class Store:
     def format(self) -> int:
         return migrations.format_of(self._db)
 
+    def latest_tokens(self) -> tuple[str, str]:
+        """The revision and era as they are now. This connection may be reading an earlier moment."""
+        with _connection(self.path) as db, db.atomic():
+            return Settings(db)["revision"], Settings(db).era
+
     def drop_stale_cache(self) -> None:
         """It may hold the features of items that have been removed."""
-        current = self.settings["revision"], self.settings.era
+        current = self.latest_tokens()
         for old in side_folder(self.path).glob("*-*"):
             if not old.name.startswith(current):
                 with suppress(OSError):  # Windows refuses while another process maps it

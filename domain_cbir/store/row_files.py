@@ -74,18 +74,26 @@ class _RowFile:
                     other.unlink()
         if not self.count:
             self._path.touch(0o600)
-        with open(self._path, "r+b") as file:
-            file.seek(self._size)
-            for rows in rows_of(places):
-                self._width = rows.shape[1]
-                file.write(np.ascontiguousarray(rows, self._dtype).data)
-            file.flush()
-            os.fsync(file.fileno())
+        self._append(rows_of(places))
         added = [fingerprints[places], self.count + np.cumsum(lengths[places]) - lengths[places]]
         firsts, self.count = np.hstack([self._firsts, added]), self.count + int(lengths[places].sum())
         self._firsts = firsts[:, np.argsort(firsts[0], stable=True)]
         table = np.hstack([[[self._token, self.count], [self._width, 0]], self._firsts])
         save_whole(Path(f"{self._stem}.npy"), table)
+
+    def _append(self, pieces: Iterator[np.ndarray]) -> None:
+        size = self._size
+        try:
+            with open(self._path, "r+b") as file:
+                file.seek(size)
+                for rows in pieces:
+                    self._width = rows.shape[1]
+                    file.write(np.ascontiguousarray(rows, self._dtype).data)
+                file.flush()
+                os.fsync(file.fileno())
+        except BaseException:
+            os.truncate(self._path, size)  # or a disk that this filled would stay full
+            raise
 
     def _firsts_of(self, fingerprints: np.ndarray) -> np.ndarray:
         """-1 for those that it lacks."""

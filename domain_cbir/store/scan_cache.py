@@ -103,8 +103,9 @@ class ScanCache:
             return np.asarray(np.load(path, mmap_mode="r"))
         array = build()
         with suppress(OSError):  # on a full or read-only disk, memory will do
-            self._store.drop_stale_cache()
-            save_whole(path, array)
+            if self._revision in self._store.latest_tokens():
+                self._store.drop_stale_cache()
+                save_whole(path, array)
         return array
 
     @cached_property
@@ -114,7 +115,8 @@ class ScanCache:
     def _matrix(self, name: str, dtype: np.dtype[np.generic], rows_of: RowsOf) -> np.ndarray:
         _, lengths, fingerprints = self._items
         with suppress(OSError):
-            return growing_matrix(self._stem(self._era, name), dtype, fingerprints, lengths, rows_of)
+            if self._era in self._store.latest_tokens():  # or it would put back what was just removed
+                return growing_matrix(self._stem(self._era, name), dtype, fingerprints, lengths, rows_of)
         return np.concatenate(list(rows_of(np.arange(len(lengths)))))
 
     def _stored_rows(self, term: Term, places: np.ndarray) -> Iterator[np.ndarray]:

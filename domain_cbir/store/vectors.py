@@ -87,6 +87,7 @@ class Vectors:
         )
         return {item: np.frombuffer(data, term.dtype) for item, data in rows}
 
-    def keep_only(self, keys: Iterable[str]) -> None:
+    def keep_only(self, keys: Iterable[str]) -> bool:
+        """Returns whether any other feature was stored."""
         sql = "DELETE FROM features WHERE key NOT IN (SELECT value FROM json_each(?))"
-        self._db.execute(sql, [json.dumps(list(keys))])
+        return self._db.execute(sql, [json.dumps(list(keys))]).rowcount > 0

@@ -110,7 +110,9 @@ def activate(store: Store, domain: Domain, name: str | None, progress: Progress)
                 ScanCache(store).scan(named.profile)  # proves that it works, and spares the next query a wait
         with store.writing():
             store.profiles.roll_back() if name is None else store.profiles.activate(named.name)
-            store.vectors.keep_only(store.profiles.kept_features())
+            if store.vectors.keep_only(store.profiles.kept_features()):
+                store.settings.new_revision()  # so that the cache lets go of them too
+        store.drop_stale_cache()
     return named
 
 

@@ -1,10 +1,12 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from domain_cbir import Collection
 from domain_cbir.store import database
+from domain_cbir.store.scan_cache import ScanCache
 from domain_cbir.store.vectors import Vectors
 from tests.builders import write_album, write_photo, write_scan
 from tests.grading.lab import flat, lint, save
@@ -94,3 +96,31 @@ def test_files_are_found_under_their_roots_and_not_under_a_namesake(tmp_path):
         found = sorted(one.source.path for one in store.files.below(roots))
         assert len(list(store.files.below(["/"]))) == 8
     assert found == sorted([*(str(paths[at]) for at in (0, 1, 5, 6)), f"{roots[-1]}/6.png"])
+
+
+def cached_bytes(collection):
+    return b"".join(path.read_bytes() for path in Path(f"{collection.path}-cache").iterdir())
+
+
+def test_the_cache_keeps_nothing_of_a_pruned_slice_even_for_a_reader_that_began_before(tmp_path):
+    scans = Collection.create(tmp_path / "scans.db", "medical", features="thumbnail")
+    write_scan(tmp_path / "scans/A", "A")
+    scans.index(tmp_path / "scans")
+    (vectors,) = scans.ranker()[1].vectors.values()
+    first = vectors[0].tobytes()
+    assert first in cached_bytes(scans)
+    with database.opened(scans.path) as store, store.reading():
+        earlier = ScanCache(store)
+        os.unlink(scans.items()[0].paths[0])
+        scans.index(tmp_path / "scans", prune=True)
+        scans.ranker()
+        after = cached_bytes(scans)
+        assert earlier.scan_of_all_features().ranker.starts[-1] == 4
+    assert (first in after, cached_bytes(scans)) == (False, after)
+
+
+def test_a_write_that_fails_gives_its_space_back(tmp_path, monkeypatch):
+    photos = Collection.create(tmp_path / "photos.db", "photo", features="lbp")
+    photos.index(write_album(tmp_path / "a"))
+    monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
+    assert (len(photos.ranker()[1]), cached_bytes(photos)) == (9, b"")
