@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from domain_cbir.collection.base import Base, Features, File
@@ -39,7 +40,7 @@ class Filling(Base):
         `calibration` is the one to read new photos with, in place of that of their dates.
         Files are decoded by `workers` processes here, or on the Dask cluster of `scheduler`.
         """
-        from domain_cbir.indexing.backfill import switch_features
+        from domain_cbir.indexing.backfill import renew_features, switch_features
         from domain_cbir.indexing.run import IndexRun
         from domain_cbir.indexing.survey import require_input
         from domain_cbir.workers import cluster_at
@@ -59,21 +60,18 @@ class Filling(Base):
             store = stack.enter_context(database.opened(self.path))
             if table:
                 check_table(store, table)
-            profile, run = (
-                self._new_features(store, features, block_size),
-                IndexRun(store, self.domain, pool, progress, calibration),
-            )
-            report = run.run(roots, profile, prune=prune, ignored=ignored)
-            with store.writing():
-                if label_from_folder:
-                    torn = label_from_folders(store, self.domain, run.items, run.changes.refiled)
-                    report = replace(report, in_several_folders=torn)
-                if table:
+            profile = self._new_features(store, features, block_size)
+            label = partial(label_from_folders, store, self.domain) if label_from_folder else None
+            run = IndexRun(store, self.domain, pool, progress, calibration)
+            report = run.run(roots, profile, prune=prune, ignored=ignored, label=label)
+            if table:
+                with store.writing():
                     report = replace(report, labels=apply_table(store, self.domain, table))
-            if profile is None:
-                return report
             try:
-                decoded = switch_features(store, self.domain, profile, pool, progress)
+                if profile:
+                    decoded = switch_features(store, self.domain, profile, pool, progress)
+                else:
+                    decoded = renew_features(store, self.domain, pool, progress)
             except CbirError as error:
                 raise CbirError(f"The files are indexed, with the old features. {error}") from error
             return replace(report, decoded=report.decoded + decoded)

@@ -43,7 +43,7 @@ class FillingFromPacs(Filling):
         `prune` removes what the PACS says it no longer has. `refetch` also fetches what is known.
         `ae_title`, `move_port`, `ca_file` and `timeout` hold for this PACS until the process ends.
         """
-        from domain_cbir.indexing.backfill import switch_features
+        from domain_cbir.indexing.backfill import renew_features, switch_features
         from domain_cbir.indexing.pacs_run import PacsRun, require_match
 
         require_whole("workers", workers or 1, 1, 512)
@@ -62,6 +62,7 @@ class FillingFromPacs(Filling):
                 again = switch_features(store, self.domain, profile, workers, progress) if profile else 0
                 run = PacsRun(store, self.domain, archive, selection, progress)
                 report = run.run(prune=prune, refetch=refetch, workers=workers)
+                again += renew_features(store, self.domain, workers, progress)
         return replace(report, decoded=report.decoded + again)
 
     @staticmethod

@@ -22,7 +22,8 @@ class Feature:
     `standardised` values are in mixed units, so each is divided by its spread in the collection.
     The blocks of a `positional` feature stand for places in the photo.
     A `pretrained` feature needs a model, which one process runs for all. `weight` holds where none is typed.
-    Raise `version` when the values change: it is part of the name under which they are stored.
+    Raise `version` when the values change, and its default here when the pictures do. It is part of the name
+    under which they are stored, so old values are never compared with new ones, and `index` renews them.
     """
 
     function: Callable[..., np.ndarray]

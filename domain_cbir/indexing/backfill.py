@@ -31,6 +31,24 @@ def switch_features(store: Store, domain: Domain, profile: Profile, workers: Poo
     return decoded
 
 
+def has_outdated_features(store: Store) -> bool:
+    return bool(store.vectors.other_versions(store.profiles.kept_features()))
+
+
+def renew_features(store: Store, domain: Domain, workers: Pool, progress: Progress) -> int:
+    """Take anew whatever another version of its extractor made. Returns how many files were decoded."""
+    if not has_outdated_features(store):
+        return 0
+    with one_run_at_a_time(store, progress):
+        kept = store.profiles.kept_features()
+        decoded = add_features(store, domain, Profile(tuple(kept.values())), workers, progress)
+        with store.writing():
+            store.vectors.keep_only(kept)
+            store.settings.new_revision()
+        store.drop_stale_cache()
+    return decoded
+
+
 def add_features(store: Store, domain: Domain, profile: Profile, workers: Pool, progress: Progress) -> int:
     """Store the profile's vectors for every frame, or raise. Returns how many files were decoded."""
     terms = tuple(term for term in profile.extractors.values() if store.files.lacking([term.key]))

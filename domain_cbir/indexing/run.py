@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.features.profile import Profile, Term
-from domain_cbir.indexing.assembly import Changes, assemble
+from domain_cbir.indexing.assembly import assemble
 from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.indexing.pool import Pool, read_all
 from domain_cbir.indexing.reading import Reader
@@ -23,8 +23,6 @@ COMMIT_SECONDS = 1.0  # the most work that a kill can undo
 
 
 class IndexRun:
-    """After `run`, `items` holds the ids of those with a file under the roots."""
-
     def __init__(
         self,
         store: Store,
@@ -39,12 +37,21 @@ class IndexRun:
         self._skipped: dict[str, str] = {}
         self._decoded = 0
         self._volume_of = lru_cache(maxsize=64)(volume_of)
-        self.items: set[int] = set()
-        self.changes = Changes()
 
     def run(
-        self, roots: list[str], profile: Profile | None, *, prune: bool, ignored: set[str]
+        self,
+        roots: list[str],
+        profile: Profile | None,
+        *,
+        prune: bool,
+        ignored: set[str],
+        label: Callable[[set[int], set[int]], list[int]] | None,
     ) -> IndexReport:
+        """`label` is given the items under the roots, and those that have changed folder.
+
+        It runs in the transaction that makes them, since the next run could no longer tell which had.
+        It returns those that lie in several folders.
+        """
         require_files(roots)
         store = self._store
         with one_run_at_a_time(store, self._progress):
@@ -57,18 +64,20 @@ class IndexRun:
             self._decode(changed, self._terms(profile, changed))
             with store.writing():
                 self._note_missing(roots, set(walk.problems), prune)
-                changes = self.changes = assemble(store, self._domain)
+                changes = assemble(store, self._domain)
+                items = store.items.of_files(self._seen)
+                torn = label(items, changes.refiled) if label else []
             store.drop_stale_cache()
-        self.items = store.items.of_files(self._seen)
         self._skipped |= {source.path: reason for _, source, reason in store.files.left_out(self._seen)}
         return IndexReport(
             added=len(changes.added),
             updated=len(changes.updated),
             moved=len(changes.moved),
             removed=len(changes.removed),
-            unchanged=len(self.items - changes.added - changes.updated - changes.moved),
+            unchanged=len(items - changes.added - changes.updated - changes.moved),
             decoded=self._decoded,
             overwritten=sorted(changes.overwritten),
+            in_several_folders=torn,
             skipped=[Skipped(*entry) for entry in sorted(self._skipped.items())],
             missing=sorted(
                 one.source.path for one in self._store.files.below(roots) if one.state == "missing"

@@ -97,7 +97,7 @@ def _check_folder_names(store: Store, assignments: dict[int, Assignment]) -> Non
     names = {one.label for one in assignments.values() if one.label}
     if unknown := sorted(name for name in names if not scheme.grade_of(name)):
         raise CbirError(
-            f"The files are indexed, but have no labels from their folders: {first_few(unknown)} "
+            f"No item was added or changed, because of these folders' names: {first_few(unknown)} "
             f"cannot be a grade of {scheme.described}. Rename the folders, and index again."
         )
 

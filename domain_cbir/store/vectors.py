@@ -1,8 +1,9 @@
 """Each frame's feature vectors."""
 
 import json
+import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 from sqlite_utils import Database
@@ -87,7 +88,17 @@ class Vectors:
         )
         return {item: np.frombuffer(data, term.dtype) for item, data in rows}
 
+    def other_versions(self, keys: Collection[str]) -> list[str]:
+        """The keys of what is stored of these features, as another version of their extractors made it."""
+        unversioned = set(map(_unversioned, keys))
+        stored = (key for (key,) in self._db.execute("SELECT key FROM features"))
+        return [key for key in stored if key not in keys and _unversioned(key) in unversioned]
+
     def keep_only(self, keys: Iterable[str]) -> bool:
         """Returns whether any other feature was stored."""
         sql = "DELETE FROM features WHERE key NOT IN (SELECT value FROM json_each(?))"
         return self._db.execute(sql, [json.dumps(list(keys))]).rowcount > 0
+
+
+def _unversioned(key: str) -> str:
+    return re.sub(r"@\d+", "", key, count=1)

@@ -13,7 +13,7 @@ from domain_cbir.features.blocks import block_edges
 from domain_cbir.features.catalogue import FEATURES, PRESETS
 from domain_cbir.features.profile import Profile
 from domain_cbir.results import BlockMap, Progress
-from domain_cbir.runs import ProfileInfo
+from domain_cbir.runs import ProfileInfo, Run
 from domain_cbir.store.database import Store
 from domain_cbir.store.profiles import Named, from_definition
 
@@ -90,15 +90,19 @@ def import_file(store: Store, domain: Domain, path: Path, name: str | None) -> N
         return saved(store, name)
 
 
-def activate(store: Store, domain: Domain, name: str | None, progress: Progress) -> Named:
+def activate(
+    store: Store, domain: Domain, name: str | None, progress: Progress, *, won: Run | None = None
+) -> Named:
     """Put a saved profile in force or, for None, the one before the present one.
 
     What it needs is extracted first, so a failure or a kill leaves the old one working.
+    The run that `won` it its place is saved in the same transaction.
     """
-    from domain_cbir.indexing.backfill import add_features
+    from domain_cbir.indexing.backfill import add_features, renew_features
     from domain_cbir.indexing.lock import one_run_at_a_time
     from domain_cbir.store.scan_cache import ScanCache
 
+    renew_features(store, domain, None, progress)
     with one_run_at_a_time(store, progress):
         earlier = store.profiles.activations()[:-1]
         if name is None and not earlier:
@@ -110,6 +114,8 @@ def activate(store: Store, domain: Domain, name: str | None, progress: Progress)
                 ScanCache(store).scan(named.profile)  # proves that it works, and spares the next query a wait
         with store.writing():
             store.profiles.roll_back() if name is None else store.profiles.activate(named.name)
+            if won:
+                store.runs.save(won)
             if store.vectors.keep_only(store.profiles.kept_features()):
                 store.settings.new_revision()  # so that the cache lets go of them too
         store.drop_stale_cache()

@@ -186,14 +186,16 @@ class Tuning:
             return store.runs.save(replace(run, profile=wanted))
 
     def _activate(self, run: Run) -> Run:
+        run = replace(run, activated=True)
         try:
-            profiles.activate(self._store, self._experiment.bench.domain, run.profile, self._progress)
+            profiles.activate(
+                self._store, self._experiment.bench.domain, run.profile, self._progress, won=run
+            )
         except CbirError as error:
             raise CbirError(
                 f"The profile {run.profile} is better and is saved, but is not active. {error}"
             ) from error
-        with self._store.writing():
-            return self._store.runs.save(replace(run, activated=True))
+        return run
 
 
 def _best(tables: dict[str, np.ndarray], queries: np.ndarray | slice) -> str:

@@ -190,7 +190,7 @@ def test_with_a_scheme_a_fault_refuses_the_file(bales):
         bales.label("bale,label\n31,31-1\n77,45\n9,21\n9,31\n")
     with pytest.raises(CbirError, match=r"row 11 \(bale 9\) and 2 more"):
         bales.label("bale,label\n" + "".join(f"{bale},x\n" for bale in range(12)))
-    with pytest.raises(CbirError, match="no labels from their folders: 600, Bale 500, data cannot"):
+    with pytest.raises(CbirError, match="these folders' names: 600, Bale 500, data cannot"):
         bales.collection.index(bales.root / "data", label_from_folder=True, workers=1)
     assert (bales.labels, bales.groups) == ({}, {})
     assert bales.label(EXPORT).matched == 2
