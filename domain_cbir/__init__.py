@@ -33,10 +33,15 @@ if TYPE_CHECKING:
     from domain_cbir.report.spreadsheet import save_samples
     from domain_cbir.searching.listing import NoSuchItem, Page
     from domain_cbir.searching.readings import Reading, Readings
+    from domain_cbir.upkeep.checking import Checkup
+    from domain_cbir.upkeep.forgetting import Forgotten
+    from domain_cbir.upkeep.relocating import Relocated
 
 # Loaded on first use, so that `domain-cbir --help` does not wait for NumPy.
 _MODULE_OF = {
+    "Checkup": "upkeep.checking",
     "Collection": "collection",
+    "Forgotten": "upkeep.forgetting",
     "Measure": "ranking.measure",
     "NoSuchItem": "searching.listing",
     "Page": "searching.listing",
@@ -45,6 +50,7 @@ _MODULE_OF = {
     "Ranker": "ranking.ranker",
     "Reading": "searching.readings",
     "Readings": "searching.readings",
+    "Relocated": "upkeep.relocating",
     "evaluation_page": "report.evaluation_page",
     "lot_page": "report.lot_page",
     "save_samples": "report.spreadsheet",
@@ -55,10 +61,12 @@ _MODULE_OF = {
 __all__ = [
     "Calibration",
     "CbirError",
+    "Checkup",
     "Collection",
     "DriftCheck",
     "Evaluation",
     "Fit",
+    "Forgotten",
     "Hit",
     "IndexReport",
     "Info",
@@ -73,6 +81,7 @@ __all__ = [
     "Ranker",
     "Reading",
     "Readings",
+    "Relocated",
     "Result",
     "Results",
     "Run",

@@ -21,6 +21,7 @@ from domain_cbir.cli import (
     query,
     serve,
     tune,
+    upkeep,
 )
 from domain_cbir.cli.terminal import note
 from domain_cbir.errors import CbirError
@@ -54,6 +55,11 @@ for command in (
     grade.decide,
     serve.serve,
     serve.users,
+    upkeep.check,
+    upkeep.backup,
+    upkeep.relocate,
+    upkeep.export,
+    upkeep.forget,
 ):
     app.command()(command)
 

@@ -7,12 +7,13 @@ from domain_cbir.collection.finding import Finding
 from domain_cbir.collection.lab import Lab
 from domain_cbir.collection.learning import Learning
 from domain_cbir.collection.pacs import FillingFromPacs
+from domain_cbir.collection.upkeep import Upkeep
 from domain_cbir.domains import DOMAINS, domain_named
 from domain_cbir.errors import CbirError
 from domain_cbir.store import database
 
 
-class Collection(FillingFromPacs, Finding, Learning, Lab):
+class Collection(FillingFromPacs, Finding, Learning, Lab, Upkeep):
     """One SQLite file of one domain's items. Each call opens it anew, so there is nothing to close."""
 
     @classmethod

@@ -109,6 +109,11 @@ class Domain(ABC):
         """The part of `meta` that a page may show, since pages get passed on."""
         return meta
 
+    def meta_to_share(self, meta: Mapping[str, str]) -> Mapping[str, str]:
+        """The part that an export may hold: where paths are private, nothing that finds the case again."""
+        keys = {key.name for key in self.label_keys if self.paths_are_private}
+        return {key: value for key, value in self.meta_for_pages(meta).items() if key not in keys}
+
     def stored_group(self, name: str, secret: bytes) -> str | None:
         """The form in which a group from a label file is kept. None if the name stands for nobody."""
         return name

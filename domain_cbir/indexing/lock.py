@@ -13,7 +13,7 @@ from domain_cbir.store.database import Store, side_folder
 @contextmanager
 def one_run_at_a_time(store: Store, progress: Progress) -> Iterator[None]:
     folder = side_folder(store.path)
-    lock = filelock.FileLock(folder / "index.lock")
+    lock = filelock.FileLock(folder / "index.lock", mode=0o600)
     try:
         folder.mkdir(0o700, exist_ok=True)
         while not lock.is_locked:

@@ -1,11 +1,11 @@
 """Hits and grades as CSV and xlsx, in which users' text stays text."""
 
-import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
+from domain_cbir.csv_text import write_csv
 from domain_cbir.grades import Sample
 from domain_cbir.report.saving import save
 from domain_cbir.results import Result
@@ -14,7 +14,7 @@ COLUMNS = ("query", "rank", "id", "distance", "label", "group", "path", "frames"
 SAMPLE_COLUMNS = (
     *("id", "lot", "bale", "grade", "leaf_grade", "suggested_grade", "confidence", "needs_review", "reasons"),
     *("rd", "plus_b", "trash_area_percent", "trash_count", "basis", "estimated", "graded"),
-    *("decided_by", "decided", "note", "hvi_grade", "hvi_rd", "hvi_plus_b", "references", "paths"),
+    *("decided_by", "decided", "note", "hvi_grade", "hvi_rd", "hvi_plus_b", "references", "photos"),
 )
 _MADE_BY = "domain-cbir"
 _WIDEST_COLUMN = 45
@@ -30,12 +30,12 @@ def write_hits(results: Iterable[Result], file: TextIO) -> None:
         for result in results
         for hit in result.hits
     )
-    _write_csv([COLUMNS, *rows], file)
+    write_csv([COLUMNS, *rows], file)
 
 
 def write_samples(samples: Iterable[Sample], file: TextIO) -> None:
     """As CSV, one row for each. `grade` and `leaf_grade` are the classer's, where one has decided."""
-    _write_csv([SAMPLE_COLUMNS, *map(_sample_row, samples)], file)
+    write_csv([SAMPLE_COLUMNS, *map(_sample_row, samples)], file)
 
 
 def workbook_of(samples: Iterable[Sample]) -> bytes:
@@ -85,14 +85,5 @@ def _sample_row(sample: Sample) -> tuple[object, ...]:
         *((decision.by, decision.date, decision.note) if decision else (None,) * 3),
         *map(sample.instrument.get, ("grade", "rd", "plus_b")),
         "; ".join(f"{one.name} ({one.grade})" for one in sample.references),
-        "; ".join(sample.paths),
+        "; ".join(photo.name for photo in sample.photos),
     )
-
-
-def _write_csv(rows: Iterable[Sequence[object]], file: TextIO) -> None:
-    csv.writer(file).writerows(map(_as_text, row) for row in rows)
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

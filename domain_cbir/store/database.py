@@ -7,14 +7,17 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlite_utils import Database
 
 from domain_cbir.errors import CbirError
 from domain_cbir.store import migrations
 from domain_cbir.store.calibrations import Calibrations
+from domain_cbir.store.erasure import Erasure
 from domain_cbir.store.files import Files
 from domain_cbir.store.graded import Graded
+from domain_cbir.store.integrity import Integrity
 from domain_cbir.store.items import Items
 from domain_cbir.store.profiles import Profiles
 from domain_cbir.store.runs import Runs
@@ -23,6 +26,7 @@ from domain_cbir.store.settings import Settings
 from domain_cbir.store.vectors import Vectors
 
 WAIT_SECONDS = 900
+_OLDEST_SQLITE = 3, 35  # for RETURNING
 
 
 class Store:
@@ -34,6 +38,11 @@ class Store:
         self.settings, self.files, self.vectors = Settings(db), Files(db, self.calibrations), Vectors(db)
         self.items, self.profiles, self.runs = Items(db, self.calibrations), Profiles(db), Runs(db)
         self.sessions, self.samples = Sessions(db), Graded(db, self.calibrations)
+        self.integrity, self.erasure = Integrity(db), Erasure(db)
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        return self._db.conn
 
     @property
     def format(self) -> int:
@@ -44,13 +53,30 @@ class Store:
         with _connection(self.path) as db, db.atomic():
             return Settings(db)["revision"], Settings(db).era
 
-    def drop_stale_cache(self) -> None:
-        """It may hold the features of items that have been removed."""
-        current = self.latest_tokens()
-        for old in side_folder(self.path).glob("*-*"):
-            if not old.name.startswith(current):
-                with suppress(OSError):  # Windows refuses while another process maps it
-                    old.unlink()
+    def drop_stale_cache(self) -> list[Path]:
+        """It may hold the features of items that have been removed. Returns the files that would not go."""
+        # Listed first, so that no file of a revision that comes meanwhile is taken for stale.
+        files, current = list(side_folder(self.path).glob("*-*")), self.latest_tokens()
+        stale = [file for file in files if not file.name.startswith(current)]
+        for file in stale:
+            with suppress(OSError):  # Windows refuses while another process maps it
+                file.unlink()
+        return [file for file in stale if file.exists()]
+
+    def rewrite(self) -> None:
+        """Leave no byte of a deleted row in the file or its log. It waits for those who read an older state.
+
+        `secure_delete` alone leaves the copies that a row left behind as it moved between pages.
+        """
+        deadline = time.monotonic() + WAIT_SECONDS
+        try:
+            _patiently(self._db, "VACUUM")
+            while self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:  # 1 says busy
+                if time.monotonic() > deadline:
+                    raise CbirError("Another process keeps reading the collection. Let it end first.")
+                time.sleep(0.5)  # other writers get their turn
+        except sqlite3.DatabaseError as error:
+            raise _explained(self.path, error) from error
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -87,9 +113,23 @@ def create(path: Path, domain: str, features: str) -> None:
     """Make an empty collection, unless another process just has."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(0o600)
+        # Made aside, so that a kill leaves a collection or none. A log that is left over would be played
+        # into that, though, and some file systems have no links; then it is made in place.
+        if not any(map(os.path.exists, (path, f"{path}-wal"))):
+            with TemporaryDirectory(".partial", f"{path.name}.", path.parent) as aside:
+                _lay_out(Path(aside, path.name), domain, features)
+                with suppress(OSError):
+                    os.link(Path(aside, path.name), path)
+        _lay_out(path, domain, features)
     except OSError as error:
         raise CbirError(f"{path} cannot be created ({error.strerror}). Choose another place.") from error
+
+
+def _lay_out(path: Path, domain: str, features: str) -> None:
+    """It changes nothing in a file that has its tables."""
+    path.touch(0o600)
+    with suppress(OSError):  # some file systems have no modes
+        path.chmod(0o600)  # an empty file may have been there
     with _connection(path) as db:
         _patiently(db, "PRAGMA journal_mode = WAL")
         store = Store(path, db)
@@ -98,6 +138,7 @@ def create(path: Path, domain: str, features: str) -> None:
                 migrations.upgrade(db)
                 store.settings.update(domain=domain, features=features, secret=secrets.token_hex(32))
                 store.settings.new_revision()
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # closing does so too, but keeps quiet if it fails
 
 
 @contextmanager
@@ -128,6 +169,10 @@ def opened(path: Path) -> Iterator[Store]:
 def _connection(path: Path) -> Iterator[Database]:
     if not path.is_file():
         raise _no_collection(path)
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise CbirError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, but 3.35 or later is needed. Use a newer one."
+        )
     # On read-only media SQLite cannot make its shared-memory file, and with no log nobody is writing.
     frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal")
     uri = f"{path.as_uri()}?mode=rw{'&immutable=1' if frozen else ''}"
@@ -176,5 +221,6 @@ def _explained(path: Path, error: sqlite3.DatabaseError) -> CbirError:
         sqlite3.SQLITE_IOERR: "The disk may be full or failing. Check it and run the command again.",
         sqlite3.SQLITE_READONLY: "Check the permissions of the file and its folder.",
         sqlite3.SQLITE_CANTOPEN: "Check the permissions of the file and its folder.",
-    }.get(code, "It is damaged: restore a copy, or index the files into a new collection.")
+        sqlite3.SQLITE_CORRUPT: "It is damaged: restore a backup, or index the files into a new collection.",
+    }.get(code, "Run `check` to see whether it is damaged.")
     return CbirError(f"The collection {path} cannot be used: {error}. {advice}")

@@ -34,6 +34,17 @@ class Files:
     def __iter__(self) -> Iterator[KnownFile]:
         return map(self._known, self._db.execute(_KNOWN + "WHERE state IN ('present', 'missing')"))
 
+    def in_items(self) -> Iterator[KnownFile]:
+        where = """
+            WHERE state IN ('present', 'missing')
+            AND EXISTS (SELECT 1 FROM placements WHERE placements.file = files.id AND position IS NOT NULL)
+        """
+        return map(self._known, self._db.execute(_KNOWN + where))
+
+    def move(self, file_id: int, file: str, volume: str) -> None:
+        sql = "UPDATE files SET file = ?, volume = ? WHERE id = ?"
+        self._db.execute(sql, [stored_name(file), stored_name(volume), file_id])
+
     def under(self, address: str, series: str) -> list[KnownFile]:
         """The instances of one series of a PACS."""
         where = "WHERE file = ? AND member > ? AND member < ? AND state IN ('present', 'missing')"

@@ -50,6 +50,10 @@ class Graded:
         values = {"lot": lot, "to_review": to_review, "limit": limit or -1, "offset": offset}
         return [number for (number,) in self._db.execute(sql, values)]
 
+    def every_id(self) -> list[int]:
+        """Of those that were replaced too."""
+        return [number for (number,) in self._db.execute("SELECT id FROM samples ORDER BY id")]
+
     def is_replaced(self, number: int) -> bool:
         return bool(self._db.execute("SELECT 1 FROM samples WHERE id = ? AND replaced", [number]).fetchone())
 

@@ -5,6 +5,7 @@ A file of rows has a table beside it, which gives the first row of each item by 
 
 import os
 import secrets
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ import filelock
 import numpy as np
 
 from domain_cbir.ranking.matrices import rearranged
-from domain_cbir.store.saving import save_whole
+from domain_cbir.store.saving import checksum_of, save_array
 
 # Gives the rows of the items at these rising places, a few items at a time.
 RowsOf = Callable[[np.ndarray], Iterator[np.ndarray]]
@@ -24,10 +25,10 @@ def growing_matrix(
     stem: Path, dtype: np.dtype[np.generic], fingerprints: np.ndarray, lengths: np.ndarray, rows_of: RowsOf
 ) -> np.ndarray:
     """The rows of the items with these fingerprints and lengths, in that order. May raise `OSError`."""
-    if (matrix := _RowFile.at(stem, dtype).matrix(fingerprints, lengths)) is not None:
+    if (matrix := stored_matrix(stem, dtype, fingerprints, lengths)) is not None:
         return matrix
     stem.parent.mkdir(0o700, exist_ok=True)
-    with filelock.FileLock(stem.with_name("cache.lock")):
+    with filelock.FileLock(stem.with_name("cache.lock"), mode=0o600):
         file = _RowFile.at(stem, dtype)  # another process may have added them meanwhile
         if file.count * (1 - _MOST_UNUSED) > lengths.sum():
             file = _RowFile(stem, dtype)
@@ -37,12 +38,25 @@ def growing_matrix(
         return matrix
 
 
+def stored_matrix(
+    stem: Path, dtype: np.dtype[np.generic], fingerprints: np.ndarray, lengths: np.ndarray
+) -> np.ndarray | None:
+    """The same, only if the file has all of these items."""
+    return _RowFile.at(stem, dtype).matrix(fingerprints, lengths)
+
+
+def is_as_written(rows: Path) -> bool:
+    """Whether a file of rows is as its table says. One that no table names is never read."""
+    stem = rows.with_name(rows.name.rpartition("-")[0])
+    return _RowFile.at(stem, np.dtype("u1")).vouches_for(rows)
+
+
 class _RowFile:
-    """The table's first two columns hold the file's token and count of rows, above its width."""
+    """The table's first two columns hold the token and the count of rows, above their size and checksum."""
 
     def __init__(self, stem: Path, dtype: np.dtype[np.generic]) -> None:
         self._stem, self._dtype = stem, dtype
-        self._token, self._width, self.count = secrets.randbits(62), 0, 0
+        self._token, self.count, self._row_bytes, self._checksum = secrets.randbits(62), 0, 0, 0
         self._firsts = np.empty((2, 0), np.int64)  # rising fingerprints, and the first row of each
 
     @classmethod
@@ -51,7 +65,7 @@ class _RowFile:
         file = cls(stem, dtype)
         with suppress(OSError, ValueError, EOFError):
             table = np.load(f"{stem}.npy", mmap_mode="r")
-            (file._token, file.count), (file._width, _) = table[:, :2].tolist()
+            (file._token, file.count), (file._row_bytes, file._checksum) = table[:, :2].tolist()
             file._firsts = table[:, 2:]
             if file._path.stat().st_size >= file._size:
                 return file
@@ -60,8 +74,11 @@ class _RowFile:
     def matrix(self, fingerprints: np.ndarray, lengths: np.ndarray) -> np.ndarray | None:
         if ((firsts := self._firsts_of(fingerprints)) < 0).any():
             return None
-        rows = np.asarray(np.memmap(self._path, self._dtype, "r", shape=(self.count, self._width)))
-        return rearranged(rows, firsts, lengths)
+        shape = self.count, self._row_bytes // self._dtype.itemsize
+        return rearranged(np.asarray(np.memmap(self._path, self._dtype, "r", shape=shape)), firsts, lengths)
+
+    def vouches_for(self, path: Path) -> bool:
+        return path != self._path or checksum_of(path, self._size) == self._checksum
 
     def add(self, fingerprints: np.ndarray, lengths: np.ndarray, rows_of: RowsOf) -> None:
         """The table is written last, so rows that a killed process left are in none, and are written over."""
@@ -78,8 +95,8 @@ class _RowFile:
         added = [fingerprints[places], self.count + np.cumsum(lengths[places]) - lengths[places]]
         firsts, self.count = np.hstack([self._firsts, added]), self.count + int(lengths[places].sum())
         self._firsts = firsts[:, np.argsort(firsts[0], stable=True)]
-        table = np.hstack([[[self._token, self.count], [self._width, 0]], self._firsts])
-        save_whole(Path(f"{self._stem}.npy"), table)
+        table = np.hstack([[[self._token, self.count], [self._row_bytes, self._checksum]], self._firsts])
+        save_array(Path(f"{self._stem}.npy"), table)
 
     def _append(self, pieces: Iterator[np.ndarray]) -> None:
         size = self._size
@@ -87,8 +104,9 @@ class _RowFile:
             with open(self._path, "r+b") as file:
                 file.seek(size)
                 for rows in pieces:
-                    self._width = rows.shape[1]
-                    file.write(np.ascontiguousarray(rows, self._dtype).data)
+                    data = np.ascontiguousarray(rows, self._dtype)
+                    self._row_bytes, self._checksum = data[0].nbytes, zlib.crc32(data.data, self._checksum)
+                    file.write(data.data)
                 file.flush()
                 os.fsync(file.fileno())
         except BaseException:
@@ -109,4 +127,4 @@ class _RowFile:
 
     @property
     def _size(self) -> int:
-        return self.count * self._width * self._dtype.itemsize
+        return self.count * self._row_bytes

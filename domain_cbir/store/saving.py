@@ -1,20 +1,49 @@
-"""Writes a file of the cache so that nobody ever sees half of it."""
+"""Writes files so that nobody ever sees half of one, and arrays so that damage to them shows."""
 
 import os
 import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
+_CHECKSUM_BYTES = 4
 
-def save_whole(path: Path, array: np.ndarray) -> None:
-    path.parent.mkdir(0o700, exist_ok=True)
-    handle, partial = tempfile.mkstemp(prefix=path.name, dir=path.parent)
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Gives a file for its owner alone to fill, which becomes `path` if all goes well."""
+    handle, partial = tempfile.mkstemp(prefix=f"{path.name}.", suffix=".partial", dir=path.parent)
     try:
-        with open(handle, "wb") as file:
-            np.save(file, array)
-            file.flush()
+        with open(handle, "wb"):
+            yield Path(partial)
             os.fsync(handle)
         os.replace(partial, path)
     finally:
         Path(partial).unlink(missing_ok=True)
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    """As a .npy file with a checksum at its end, which NumPy passes over."""
+    path.parent.mkdir(0o700, exist_ok=True)
+    with written_whole(path) as partial, partial.open("wb") as file:
+        np.save(file, array)
+        file.flush()
+        file.write(checksum_of(partial, file.tell()).to_bytes(_CHECKSUM_BYTES))
+
+
+def is_as_saved(path: Path) -> bool:
+    if (size := path.stat().st_size - _CHECKSUM_BYTES) <= 0:
+        return False
+    return np.fromfile(path, f">u{_CHECKSUM_BYTES}", offset=size)[0] == checksum_of(path, size)
+
+
+def checksum_of(path: Path, size: int) -> int:
+    """Of the file's first `size` bytes."""
+    checksum = 0
+    with path.open("rb") as file:
+        while piece := file.read(min(size - file.tell(), 1 << 20)):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum

@@ -22,10 +22,10 @@ from domain_cbir.ranking.ranker import Ranker, Vectors, in_pieces
 from domain_cbir.sources import digest_of
 from domain_cbir.store.database import Store, side_folder
 from domain_cbir.store.profiles import definition_of
-from domain_cbir.store.row_files import RowsOf, growing_matrix
-from domain_cbir.store.saving import save_whole
+from domain_cbir.store.row_files import RowsOf, growing_matrix, is_as_written, stored_matrix
+from domain_cbir.store.saving import is_as_saved, save_array
 
-_LAYOUT = 2  # raise it when a file of the same name would hold other values
+_LAYOUT = 3  # raise it when a file of the same name would hold other values
 _BYTES_AT_ONCE = 16 << 20
 
 
@@ -105,8 +105,25 @@ class ScanCache:
         with suppress(OSError):  # on a full or read-only disk, memory will do
             if self._revision in self._store.latest_tokens():
                 self._store.drop_stale_cache()
-                save_whole(path, array)
+                save_array(path, array)
         return array
+
+    def is_damaged(self) -> bool:
+        """Whether any of its files differs from what was written."""
+        for pattern, is_sound in ("*.npy", is_as_saved), ("*.rows", is_as_written):
+            for path in self._folder.glob(f"*-v{_LAYOUT}-{pattern}"):
+                with suppress(FileNotFoundError):  # outdated this instant
+                    if not is_sound(path):
+                        return True
+        return False
+
+    def features_that_differ(self) -> list[str]:
+        """The titles of those whose cached matrix is not what the store holds."""
+        return [term.title for term in self._store.profiles.kept_features().values() if self._differs(term)]
+
+    def clear(self) -> None:
+        for path in self._folder.glob("*-*"):
+            path.unlink(missing_ok=True)
 
     @cached_property
     def _items(self) -> np.ndarray:
@@ -124,11 +141,31 @@ class ScanCache:
         for first in rows:
             some = [first, *islice(rows, _BYTES_AT_ONCE // len(first or b"?"))]
             if not all(some):
-                raise CbirError(
-                    f"The collection does not hold the feature {term.title} with these settings. "
-                    "Activate the profile that needs it, or add it to the list of `index --features`."
-                )
+                raise self._lack_of(term)
             yield np.frombuffer(b"".join(some), term.dtype).reshape(len(some), -1)
+
+    def _lack_of(self, term: Term) -> CbirError:
+        if self._store.vectors.other_versions([term.key]):
+            return CbirError(
+                f"The collection's {term.title} was made by another release's extractor, and cannot be "
+                "compared with this one's. Run `index` on any of its folders: all are then taken anew."
+            )
+        return CbirError(
+            f"The collection does not hold the feature {term.title} with these settings. "
+            "Activate the profile that needs it, or add it to the list of `index --features`."
+        )
+
+    def _differs(self, term: Term) -> bool:
+        ids, lengths, fingerprints = self._items
+        stem = self._stem(self._era, f"vectors {term.key}")
+        if not len(ids) or (cached := stored_matrix(stem, term.dtype, fingerprints, lengths)) is None:
+            return False
+        first = 0
+        for rows in self._stored_rows(term, np.arange(len(ids))):
+            if not np.array_equal(cached[first : first + len(rows)], rows):
+                return True
+            first += len(rows)
+        return False
 
     def _measure(self, term: Term, matrix: np.ndarray) -> Measure:
         def build() -> np.ndarray:
@@ -140,4 +177,4 @@ class ScanCache:
         return Measure(term.distance, weights, *np.split(ranges, 2))
 
     def _stem(self, token: str, name: str) -> Path:
-        return self._folder / f"{token}-{digest_of(f'{_LAYOUT} {name}'.encode())[:16]}"
+        return self._folder / f"{token}-v{_LAYOUT}-{digest_of(name.encode())[:16]}"

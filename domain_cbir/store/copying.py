@@ -1,0 +1,40 @@
+"""Copies a collection as it is at one moment, while others may be writing."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from domain_cbir.errors import CbirError
+from domain_cbir.results import Progress
+from domain_cbir.store.database import Store, own_paths
+from domain_cbir.store.saving import written_whole
+
+_PAGES_AT_ONCE = 4096
+
+
+def back_up(store: Store, target: Path, progress: Progress) -> None:
+    """Nothing is ever overwritten: with the two names swapped, that would undo all work since the backup."""
+    if target.is_dir():
+        raise CbirError(f"{target} is a folder. Name a file for the copy, such as {target / 'backup.db'}.")
+    if str(target) in own_paths(store.path) or str(target.parent) in own_paths(store.path):
+        raise CbirError(f"{target} is part of the collection itself. Choose another place for the copy.")
+    # SQLite would play a log that is left over into the new file.
+    for taken in (target, Path(f"{target}-wal"), Path(f"{target}-journal")):
+        if taken.exists():
+            raise CbirError(f"{taken} exists, and was left alone. Give the copy a new name, such as a date.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with written_whole(target) as partial, closing(sqlite3.connect(partial)) as copy:
+            copy.execute("PRAGMA journal_mode = OFF")  # a copy that fails is thrown away
+            with store.reading():  # or each write by another process would start the copying over
+                store.settings["revision"]
+                store.connection.backup(
+                    copy,
+                    pages=_PAGES_AT_ONCE,
+                    progress=lambda _, left, total: progress("Copying", total - left, total),
+                )
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise CbirError(
+            f"{target} cannot be written ({cause}). Check its folder's permissions and free space."
+        ) from error

@@ -1,0 +1,135 @@
+"""`check`: verifies the collection's file, its cache and the source files."""
+
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.indexing.backfill import has_outdated_features
+from domain_cbir.labels.names import first_few
+from domain_cbir.results import Progress
+from domain_cbir.store.database import Store
+from domain_cbir.store.records import KnownFile
+from domain_cbir.store.scan_cache import ScanCache
+from domain_cbir.upkeep.forgetting import is_cut_short
+
+_RESTORE = "Restore a backup, or index the files into a new collection."
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`part` is `file`, `cache` or `sources`."""
+
+    part: str
+    message: str
+
+
+@dataclass
+class Checkup:
+    """`files` counts the source files looked at. `notes` are worth knowing, and no faults."""
+
+    ok: bool = True
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    files: int = 0
+    missing: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+
+    def fault(self, part: str, message: str) -> None:
+        self.ok = False
+        self.problems.append(Problem(part, message))
+
+
+def check(store: Store, reread: bool, progress: Progress) -> Checkup:
+    checkup = Checkup()
+    with store.reading():
+        progress("Checking the file", 0, None)
+        if damage := store.integrity.damage() or list(_unsound_rows(store)):
+            checkup.fault("file", f"The file is damaged: {'; '.join(damage)}. {_RESTORE}")
+            return checkup  # the rest would be judged by it
+        _check_state(store, checkup)
+        progress("Checking the cache", 0, None)
+        _check_cache(store, checkup)
+        _check_sources(store, checkup, reread, progress)
+    return checkup
+
+
+def _unsound_rows(store: Store) -> Iterator[str]:
+    yield from (f"{rule} ({first_few(things)})" for rule, things in store.integrity.broken_rules())
+    readers = {
+        "an item": lambda: all(store.items.get()),
+        "a profile": lambda: all(map(store.profiles.get, store.profiles.names())),
+        "a run": lambda: [(store.runs.get(run), store.runs.learned(run)) for run in store.runs.ids()],
+        "a calibration": lambda: (store.calibrations.all(), store.calibrations.checks()),
+        "a sample": lambda: all(map(store.samples.get, store.samples.every_id())),
+        "the hashing key": lambda: store.settings.secret,
+    }
+    for thing, read in readers.items():
+        try:
+            read()
+        except (CbirError, ValueError, LookupError, TypeError):
+            yield f"{thing} cannot be read"
+
+
+def _check_state(store: Store, checkup: Checkup) -> None:
+    if has_outdated_features(store):
+        message = "Some features were made by another release's extractor. Run `index` to take them anew."
+        checkup.fault("file", message)
+    elif lacking := store.integrity.items_lacking(store.profiles.kept_features()):
+        listed = first_few(list(map(str, lacking)))
+        checkup.fault("file", f"The file is damaged: items lack features ({listed}). {_RESTORE}")
+    if is_cut_short(store):
+        checkup.fault("file", "A `forget` has not ended, so erased bytes may remain. Run it again.")
+    if os.name == "posix" and store.path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        checkup.notes.append("Other users may read the collection. To stop that: chmod 600 on its file.")
+    if store.files.is_unfinished():
+        checkup.notes.append("A run of `index` has not ended. If it was stopped, run it again.")
+
+
+def _check_cache(store: Store, checkup: Checkup) -> None:
+    cache = ScanCache(store)
+    if cache.is_damaged():
+        cache.clear()
+        checkup.fault(
+            "cache",
+            "The cache was damaged, so recent rankings may be wrong. It has been deleted, and the next "
+            "search builds it again. Restart `serve` if it is running.",
+        )
+    elif checkup.ok and (titles := cache.features_that_differ()):
+        message = f"The file is damaged: its {', '.join(titles)} differs from what was cached."
+        checkup.fault("file", f"{message} {_RESTORE}")
+
+
+def _check_sources(store: Store, checkup: Checkup, reread: bool, progress: Progress) -> None:
+    remote = 0
+    for file in store.files.in_items():
+        if file.source.is_remote:
+            remote += 1
+            continue
+        checkup.files += 1
+        progress("Checking source files", checkup.files, None)
+        if reread or not file.source.is_as_stamped():
+            _compare(file, checkup)
+    if remote:
+        checkup.notes.append(f"{remote:,} instances lie in a PACS, which was not asked. `pacs` does that.")
+    if checkup.missing:
+        checkup.fault(
+            "sources",
+            f"{len(checkup.missing):,} of the source files are missing or unreadable. Connect their drive; "
+            "if they have moved, use `relocate`; if they are deleted, `index --prune`.",
+        )
+    if checkup.changed:
+        checkup.fault(
+            "sources",
+            f"{len(checkup.changed):,} of the source files have changed since they were indexed. "
+            "Restore them, or take the changes in with `index`.",
+        )
+
+
+def _compare(file: KnownFile, checkup: Checkup) -> None:
+    try:
+        if file.source.digest() != file.digest:
+            checkup.changed.append(file.source.path)
+    except UnusableFile:
+        checkup.missing.append(file.source.path)

@@ -1,0 +1,109 @@
+"""`export`: labels, features and rankings as tables, which by default say nothing of where a scan lies."""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
+from domain_cbir.ranking.matrices import runs_of
+from domain_cbir.results import Item, Progress
+from domain_cbir.store.database import Store
+from domain_cbir.store.saving import written_whole
+from domain_cbir.store.scan_cache import Scan
+from domain_cbir.upkeep.tables import Column, Table, save_csv, save_npz
+
+TABLES = ("labels", "features", "rankings")
+_SAVERS = {"csv": save_csv, "npz": save_npz}
+FORMATS = tuple(_SAVERS)
+
+
+@dataclass(frozen=True)
+class Export:
+    """`ids` are the items wanted, in rising order. Use it inside one of the store's transactions."""
+
+    store: Store
+    domain: Domain
+    scan: Scan
+    ids: list[int]
+    k: int
+    identifiers: bool
+    progress: Progress
+
+    def write(self, folder: Path, tables: Collection[str], formats: Collection[str]) -> list[str]:
+        """All of the files or none. Returns their paths."""
+        paths = {(name, suffix): folder / f"{name}.{suffix}" for name in tables for suffix in formats}
+        if taken := next(filter(os.path.lexists, paths.values()), None):
+            raise CbirError(f"{taken} exists, and was left alone. Export into a new folder.")
+        builders = dict(zip(TABLES, (self._labels, self._features, self._rankings), strict=True))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with ExitStack() as unfinished:
+                built = {name: builders[name]() for name in tables}
+                for done, ((name, suffix), path) in enumerate(paths.items()):
+                    self.progress("Writing", done, len(paths))
+                    _SAVERS[suffix](built[name], unfinished.enter_context(written_whole(path)))
+        except OSError as error:
+            raise CbirError(
+                f"Nothing could be exported to {folder} ({error.strerror}). "
+                "Name a folder that you may write to, on a disk with room."
+            ) from error
+        return list(map(str, paths.values()))
+
+    def _labels(self) -> Table:
+        rows = [self._label_row(item) for item in self.store.items.get(self.ids)]
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: Column(np.array([row.get(name, "") for row in rows])) for name in names}
+
+    def _label_row(self, item: Item) -> dict[str, object]:
+        row = {"id": item.id, "label": item.label or "", "group": item.group or "", "frames": item.frames}
+        if self.identifiers:
+            row["path"] = item.paths[0]
+        elif not self.domain.paths_are_private:
+            row["file"] = os.path.basename(item.paths[0])
+        for key, value in (item.meta if self.identifiers else self.domain.meta_to_share(item.meta)).items():
+            row[_free_name(key, row)] = value
+        return dict(row)
+
+    def _features(self) -> Table:
+        ranker, numbers = self.scan.ranker.plain, self.scan.numbers(self.ids)
+        firsts, lengths = ranker.starts[numbers], np.diff(ranker.starts)[numbers]
+        frames, rows = runs_of(np.zeros_like(firsts), lengths), runs_of(firsts, lengths)
+        table = {"id": Column(np.repeat(self.ids, lengths)), "frame": Column(frames)}
+        for key, term in ranker.profile.extractors.items():
+            table[_free_name(term.name, table)] = Column(ranker.vectors[key], rows)
+        return table
+
+    def _rankings(self) -> Table:
+        ranker, wanted = self.scan.ranker, np.zeros(len(self.scan.ids), bool)
+        wanted[self.scan.numbers(self.ids)] = True
+        found = []
+        for item, number in zip(self.ids, self.scan.numbers(self.ids), strict=True):
+            allowed = wanted.copy()
+            allowed[self.scan.numbers([item, *self.store.items.grouped_with([item], None)])] = False
+            found.append(ranker.nearest(ranker.frames_of(number), self.k, among=np.flatnonzero(allowed)))
+            self.progress("Ranking", len(found), len(self.ids))
+        counts = np.array([len(hits) for hits, _ in found])
+        hits, distances = map(np.concatenate, zip(*found, strict=True))
+        columns = np.repeat(self.ids, counts), runs_of(np.ones_like(counts), counts), self.scan.ids[hits]
+        return dict(zip(("query", "rank", "id", "distance"), map(Column, (*columns, distances)), strict=True))
+
+
+def chosen(given: str | Iterable[str] | None, known: tuple[str, ...], thing: str) -> list[str]:
+    """Those of the `known` names that are given, or all. Commas may stand between them."""
+    names = ",".join([given] if isinstance(given, str) else given or known).lower().replace(",", " ").split()
+    if not names or set(names) - set(known):
+        unknown = min(set(names) - set(known), default="")
+        raise CbirError(f"There is no {thing} {unknown!r} to export. Choose from: {', '.join(known)}.")
+    return [name for name in known if name in names]
+
+
+def _free_name(name: str, taken: Collection[str]) -> str:
+    """It also names a member of the .npz, so it must not read as a path."""
+    name = re.sub(r"[/\\\x00]", "_", name)
+    return _free_name(f"{name}_", taken) if name in taken else name

@@ -1,0 +1,130 @@
+"""`forget`: erases a patient, a bale or some items, down to the bytes on disk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from domain_cbir.domains.base import Domain
+from domain_cbir.errors import CbirError
+from domain_cbir.indexing.lock import one_run_at_a_time
+from domain_cbir.labels.bales import bales_of
+from domain_cbir.labels.names import as_typed, bare
+from domain_cbir.results import Progress
+from domain_cbir.searching.listing import one_item
+from domain_cbir.store.database import Store, side_folder
+from domain_cbir.store.erasure import Traces
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    """Ids of what was `erased`, or would be. The source files at `paths` are never touched.
+
+    `related` items share a group with the erased ones, and stay. So do the `profiles` that learned from them.
+    """
+
+    erased: bool
+    items: list[int]
+    samples: list[int]
+    sessions: int
+    judgements: int
+    paths: list[str]
+    related: list[int]
+    profiles: list[str]
+
+
+def preview(store: Store, domain: Domain, group: str | None, items: Sequence[int]) -> Forgotten:
+    with store.reading():
+        return _report(store, _traces(store, domain, group, items), erased=False)
+
+
+def forget(
+    store: Store, domain: Domain, group: str | None, items: Sequence[int], progress: Progress
+) -> Forgotten:
+    with one_run_at_a_time(store, progress):  # or a run of `index` might put back what it has just read
+        with store.writing():
+            traces = _traces(store, domain, group, items)
+            report = _report(store, traces, erased=True)
+            store.erasure.erase(traces)
+            store.items.derive_groups()
+            store.settings.new_revision()
+            store.settings.update(unswept="yes")
+        _sweep(store, progress)
+    return report
+
+
+def is_cut_short(store: Store) -> bool:
+    """Whether rows were erased, but their bytes may still lie in the file, its log or the cache."""
+    return bool(store.settings.get("unswept"))
+
+
+def _sweep(store: Store, progress: Progress) -> None:
+    progress("Rewriting the file, once its readers are done", 0, None)
+    try:
+        store.rewrite()
+    except CbirError as error:
+        raise CbirError(
+            f"The rows are erased, but their bytes may remain until `forget` is run again. {error}"
+        ) from error
+    if left := store.drop_stale_cache():  # last, since a reader that began earlier may have added to it
+        raise CbirError(
+            f"The rows are erased, but {len(left)} files in {side_folder(store.path)} cannot be deleted. "
+            "Stop the programs that use the collection, and run `forget` again."
+        )
+    with store.writing():
+        store.settings.remove("unswept")
+
+
+def _traces(store: Store, domain: Domain, group: str | None, items: Sequence[int]) -> Traces:
+    if is_cut_short(store):  # the same command must finish it, though it no longer finds anything
+        items = [item.id or 0 for item in store.items.get(items)]
+    named = [one_item(store, item).id or 0 for item in items]
+    if group is None:
+        return store.erasure.traces(named, [], [])
+    stored = _stored_names(store, domain, group)
+    members = set(store.erasure.items_of(stored))
+    members.update(_items_by_column(store, domain, group), _items_by_file_name(store, domain, group))
+    samples = [sample for sample, bale in store.erasure.bales() if as_typed(bale) == as_typed(group)]
+    theirs = store.erasure.traces(members, stored, samples)
+    if not (theirs.contents or theirs.samples or is_cut_short(store)):
+        # The ID is not repeated, since errors end up in logs.
+        raise CbirError(
+            "No patient, bale or group has that ID, so nothing was erased. Give it as in the DICOM header "
+            "or the label file, or name the items by the ids that `items` lists."
+        )
+    return store.erasure.traces({*named, *members}, stored, samples)
+
+
+def _stored_names(store: Store, domain: Domain, group: str) -> list[str]:
+    """The group as a header or a label file would have left it, and as `items` shows it."""
+    hashed = domain.stored_group(group, store.settings.secret)
+    spelled = [name for name in store.erasure.groups() if as_typed(name) == as_typed(group)]
+    return [hashed, *spelled] if hashed else spelled
+
+
+def _items_by_file_name(store: Store, domain: Domain, group: str) -> list[int]:
+    """The references that have no group, and that grading takes for this bale's by their names."""
+    if not domain.is_graded:
+        return []
+    ungrouped = {item.paths[0]: item.id or 0 for item in store.items.get() if not item.group}
+    bales = bales_of(list(ungrouped), domain).of_path
+    return [ungrouped[path] for path, bale in bales.items() if as_typed(bale) == as_typed(group)]
+
+
+def _items_by_column(store: Store, domain: Domain, group: str) -> list[int]:
+    """A bale's ID is in `meta` where the label file gave its photos another group."""
+    headers = {header for key in domain.label_keys if key.is_group for header in key.headers}
+    columns = [column for column in store.items.meta_keys() if bare(column) in headers]
+    return [item for column in columns for item in store.items.having(column, [group.strip()])]
+
+
+def _report(store: Store, traces: Traces, *, erased: bool) -> Forgotten:
+    groups = set(filter(None, store.items.groups_of(traces.items).values()))
+    return Forgotten(
+        erased=erased,
+        items=traces.items,
+        samples=traces.samples,
+        sessions=len(traces.sessions),
+        judgements=traces.judgements,
+        paths=sorted(traces.paths),
+        related=sorted(set(store.erasure.items_of(groups)) - set(traces.items)),
+        profiles=traces.profiles,
+    )
