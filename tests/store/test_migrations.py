@@ -1,54 +1,120 @@
-import sqlite3
-from contextlib import closing
+"""Collections that earlier releases made, and features that other extractors made."""
 
+import json
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 import pytest
-from sqlite_utils import Database
 
-from domain_cbir import Collection
+from domain_cbir import CbirError, Collection
+from domain_cbir.features.catalogue import FEATURES
 from domain_cbir.store import migrations
-from tests.weighting.samples import swatches, table
+from domain_cbir.workers.base import ThisProcess
+from tests.builders import counts, write_album, write_photo
+from tests.weighting.samples import table
+
+FORMATS = Path(__file__).parent / "formats"
+THEN = "/tmp/archive"
 
 
-def in_format(number, collection, path):
-    """The collection's rows in the tables of an earlier release."""
-    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        db = Database(connection)
-        for migrate in migrations.MIGRATIONS[:number]:
-            migrate(db)
-        db.attach("now", collection.path)
-        for one in db.tables:
-            columns = ", ".join(f'"{column.name}"' for column in one.columns)
-            if one.name != "sqlite_sequence":
-                db.execute(f"INSERT INTO {one.name} SELECT {columns} FROM now.{one.name}")
-        db.executescript(f"PRAGMA application_id = 0x43424952; PRAGMA user_version = {number}")
-    return path
+@pytest.fixture(params=range(1, migrations.FORMAT + 1))
+def released(request, tmp_path, monkeypatch):
+    """A release's collections as if copied from another machine, and what it said of them."""
+    for name in "sources.zip", f"format-{request.param}.zip":
+        zipfile.ZipFile(FORMATS / name).extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for path in tmp_path.glob("*.db"):
+        Collection.open(path).relocate(THEN, tmp_path)
+    return json.loads((tmp_path / "said.json").read_text().replace(THEN, str(tmp_path)))
 
 
-def test_a_collection_of_format_1_opens_whole(tmp_path):
-    now = swatches(tmp_path)
-    old = Collection.open(in_format(1, now, tmp_path / "old.db"))
-    for sql in "PRAGMA user_version", "SELECT name, sql FROM sqlite_schema ORDER BY name":
-        assert table(old, sql) == table(now, sql)
-    assert table(old, "PRAGMA foreign_key_check") == []
-    assert old.items() == now.items()
-    assert old.evaluate() == now.evaluate()
-    assert old.index(tmp_path / "photos").decoded == 0
-    assert old.tune("weights", budget=60).activated
+def assert_still_says(now, then, place):
+    """Later releases may add keys."""
+    if isinstance(then, dict):
+        for key in then:
+            assert_still_says(now[key], then[key], f"{place}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for at, pair in enumerate(zip(now, then, strict=True)):
+            assert_still_says(*pair, f"{place}[{at}]")
+    else:
+        assert now == (pytest.approx(then, abs=2e-3) if isinstance(then, float) else then), place
 
 
-@pytest.mark.parametrize("number", range(2, migrations.FORMAT))
-def test_later_formats_keep_their_profiles_runs_and_sessions(tmp_path, number):
-    now = swatches(tmp_path)
-    now.tune("weights", budget=60)
-    if number >= 3:
-        now.search(now.items()[0].paths, relevant=[2], session="kept")
-    old = Collection.open(in_format(number, now, tmp_path / "old.db"))
-    assert old.info().format == migrations.FORMAT
-    for read in (
-        Collection.items,
-        Collection.profiles,
-        Collection.runs,
-        Collection.sessions,
-        Collection.evaluate,
-    ):
-        assert read(old) == read(now)
+def test_a_collection_of_each_format_opens_whole_and_goes_on_working(released, cli, tmp_path):
+    for question, answer in released:
+        assert_still_says(cli(*question, "--json").json, answer, " ".join(question))
+    schema = "SELECT name, sql FROM sqlite_schema ORDER BY name"
+    new = Collection.create(tmp_path / "new/new.db", "photo")
+    for domain in "medical", "photo", "cotton":
+        old = Collection.open(f"{domain}.db")
+        assert (old.info().format, table(old, schema)) == (migrations.FORMAT, table(new, schema))
+        assert old.check(reread=True).problems == []
+    report = Collection.open("medical.db").index("medical")
+    assert (counts(report), report.decoded) == ({"unchanged": 4}, 0)
+
+
+@pytest.mark.parametrize("domain", ["features", "medical"])
+def test_a_feature_gives_what_it_gave_or_has_a_new_version(released, domain):
+    """The collection `features` has them all, of one photo."""
+    old = Collection.open(f"{domain}.db")
+    new = Collection.create("again.db", old.domain.name, features=old.info().features)
+    new.index([path for item in old.items() for path in item.paths])
+    sql = """
+        SELECT key || ' of ' || identity, data FROM vectors
+        JOIN features ON features.id = feature JOIN frames ON frames.id = frame
+    """
+    stored, made = dict(table(old, sql)), dict(table(new, sql))
+    assert len(stored.keys() & made.keys()) >= 20
+    for name in stored.keys() & made.keys():
+        dtype = "<u2" if FEATURES[name.partition("@")[0]].distance == "blocks" else "<f4"
+        then, now = (np.frombuffer(one[name], dtype).astype(float) for one in (stored, made))
+        assert np.abs(now - then).sum() <= 1e-3 * np.abs(then).sum(), f"raise the version of {name}"
+
+
+@pytest.fixture
+def outdated(tmp_path, monkeypatch):
+    """A collection, after a release whose `lbp` gives its values in reverse."""
+    paths = write_album(tmp_path / "album")
+    collection = Collection.create(tmp_path / "old.db", "photo", features="hsv_histogram,lbp")
+    collection.index(tmp_path / "album", label_from_folder=True)
+    collection.search(paths[0])
+    first = FEATURES["lbp"]
+    second = replace(first, function=lambda levels: first.function(levels)[::-1], version=2)
+    monkeypatch.setitem(FEATURES, "lbp", second)
+    monkeypatch.setattr("domain_cbir.indexing.pool.StandingProcesses", lambda count: ThisProcess())
+    return Collection.open(collection.path)
+
+
+def test_features_of_another_extractor_are_never_compared_and_index_renews_them(outdated, tmp_path):
+    query = write_photo(tmp_path / "album/red/new.png", 99, (200, 60, 60))
+    for ask in lambda: outdated.search(query), lambda: outdated.search(1), outdated.evaluate:
+        with pytest.raises(CbirError, match=r"lbp was made by another release's extractor.*Run `index`"):
+            ask()
+    assert ["another release" in one.message for one in outdated.check().problems] == [True]
+
+    assert outdated.index(tmp_path / "album/red").decoded == 10
+    fresh = Collection.create(tmp_path / "fresh.db", "photo", features="hsv_histogram,lbp")
+    fresh.index(tmp_path / "album")
+    rankings = [[(hit.paths, hit.distance) for hit in one.search(query)[0].hits] for one in (outdated, fresh)]
+    assert rankings[0] == rankings[1]
+    assert sorted(table(outdated, "SELECT key FROM features")) == [("hsv_histogram@1",), ("lbp@2",)]
+    assert outdated.check().ok
+
+
+def test_a_renewal_that_lacks_a_file_leaves_old_and_new_apart(outdated, tmp_path):
+    (tmp_path / "album/blue/0.png").unlink()
+    with pytest.raises(CbirError, match=r"blue/0\.png is missing"):
+        outdated.index(tmp_path / "album/red")
+    with pytest.raises(CbirError, match="another release's extractor"):
+        outdated.search(1)
+    outdated.index(tmp_path / "album", prune=True)
+    assert len(outdated.search(tmp_path / "album/red/0.png")[0].hits) == 7
+
+
+def test_activating_a_profile_does_not_strand_the_default_features(outdated, tmp_path):
+    (file := tmp_path / "colour.json").write_text('{"features": ["hsv_histogram"]}')
+    outdated.activate(outdated.import_profile(file).name)
+    assert len(outdated.search(1, profile="default")[0].hits) == 8

@@ -1,0 +1,62 @@
+"""Adds the installed release's collections to this folder: `python tests/store/formats/make.py`.
+
+Run it once for each new format. The zip also holds what the release said of them, which later ones must say
+too. `sources.zip` has the synthetic images, and never changes.
+"""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = Path("/tmp/archive")  # the test relocates from it
+QUERIES = {"medical": "new/scan", "photo": "new/photo.png", "cotton": "new/sample.png"}
+
+
+def run(*arguments):
+    line = [sys.executable, "-m", "domain_cbir", *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(line, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def fill():
+    """Each domain with its defaults, and each format with what it brought. Returns the format."""
+    from domain_cbir.features.catalogue import FEATURES
+
+    every = ",".join(sorted(FEATURES.keys() - {"embedding"}))
+    run("index", "features.db", "new/photo.png", "--domain", "photo", "--features", every)
+    for domain in QUERIES:
+        run("index", f"{domain}.db", domain, "--domain", domain, "--labels", f"{domain}.csv")
+    number = run("info", "photo.db")["format"]
+    if number >= 2:
+        run("tune", "photo.db", "--method", "weights", "--budget", 60, "--name", "tuned")
+        run("profiles", "photo.db", "--activate", "tuned")
+    if number >= 3:
+        run("tune", "photo.db", "--method", "graph", "--budget", 20, "--no-activate")
+        run("query", "medical.db", "medical/A", "--relevant", 2, "--irrelevant", 3, "--session", "kept")
+    if number >= 5:
+        run("calibrate", "cotton.db", "--white", "new/white.png", "--date", "2026-03-31T08:00", "--adopt")
+        run("grade", "cotton.db", "new/sample.png", "--lot", "7", "--bale", "031")
+        run("decide", "cotton.db", 1, "--grade", "41", "--by", "classer")
+    return number
+
+
+def questions(number):
+    for domain, query in QUERIES.items():
+        yield from (["items", f"{domain}.db"], ["query", f"{domain}.db", query], ["evaluate", f"{domain}.db"])
+    later = {2: ["profiles photo.db", "runs photo.db"], 3: ["sessions medical.db"]}
+    later[5] = ["samples cotton.db", "calibrate cotton.db"]
+    yield from (line.split() for since, lines in later.items() if number >= since for line in lines)
+
+
+if __name__ == "__main__":
+    ROOT.mkdir()
+    zipfile.ZipFile(HERE / "sources.zip").extractall(ROOT)
+    number = fill()
+    said = [(question, run(*question)) for question in questions(number)]
+    with zipfile.ZipFile(HERE / f"format-{number}.zip", "x", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("said.json", json.dumps(said))
+        for path in ROOT.glob("*.db"):
+            archive.write(path, path.name)
+    print(f"Added format {number}. Now delete {ROOT}.")
