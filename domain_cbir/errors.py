@@ -7,6 +7,10 @@ class CbirError(Exception):
     """A request that cannot be met. The command line prints the message, with no traceback."""
 
 
+class NotFound(CbirError):
+    """The collection has nothing of that name or id, or has it no longer."""
+
+
 class UnusableFile(CbirError):
     """One file cannot be indexed. A batch records the message as the reason, and carries on."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from domain_cbir.collection.base import Base, File, absolute
-from domain_cbir.errors import CbirError, require_between, require_whole
+from domain_cbir.errors import CbirError, NotFound, require_between, require_whole
 from domain_cbir.grades import Lot, LotSummary, RigHistory, Sample, Samples
 from domain_cbir.labels.names import first_few
 from domain_cbir.labels.schemes import Scheme, scheme_named, scheme_of, set_scheme
@@ -170,7 +170,7 @@ class Lab(Base):
                 name = None if lot is None else _name(lot) or ""
                 if name and not store.samples.ids(name, False, 1):
                     known = first_few([one.name for one in store.samples.lots() if one.name]) or "none"
-                    raise CbirError(f"There is no lot {name!r}. The lots are: {known}.")
+                    raise NotFound(f"There is no lot {name!r}. The lots are: {known}.")
                 ids = store.samples.ids(name, to_review, limit, offset)
             return list(map(store.samples.get, ids))
 

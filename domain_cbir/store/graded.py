@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from domain_cbir.errors import CbirError
+from domain_cbir.errors import NotFound
 from domain_cbir.grades import Decision, Lot, Measured, Reference, Sample
 from domain_cbir.results import as_json
 from domain_cbir.store.calibrations import Calibrations
@@ -25,7 +25,7 @@ class Graded:
     def get(self, number: int) -> Sample:
         sql = "SELECT suggestion FROM samples WHERE id = ?"
         if not (0 < number < 2**63 and (row := self._db.execute(sql, [number]).fetchone())):
-            raise CbirError(f"There is no sample {number}. `samples` lists them.")
+            raise NotFound(f"There is no sample {number}. `samples` lists them.")
         sql = "SELECT file, member, digest, calibration FROM sample_photos WHERE sample = ? ORDER BY position"
         origins = [
             origin_of(source_of(file, member), 0, digest, self._calibrations.or_none(calibration))

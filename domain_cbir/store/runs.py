@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from domain_cbir.errors import CbirError
+from domain_cbir.errors import NotFound
 from domain_cbir.features.profile import Profile
 from domain_cbir.runs import Convergence, HeldOut, Run, Trial
 from domain_cbir.store.profiles import definition_of, from_definition
@@ -53,7 +53,7 @@ class Runs:
             others = (
                 f"The last is {known[-1]}; `runs` lists them" if known else "`tune` and `sweep` make them"
             )
-            raise CbirError(f"There is no run {run}. {others}.")
+            raise NotFound(f"There is no run {run}. {others}.")
         (row,) = self._rows("SELECT * FROM runs WHERE id = ?", run)
         scores = {}
         for one in self._rows("SELECT * FROM run_scores WHERE run = ? ORDER BY rowid", run):

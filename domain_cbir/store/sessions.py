@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlite_utils import Database
 
-from domain_cbir.errors import CbirError
+from domain_cbir.errors import CbirError, NotFound
 from domain_cbir.results import Session
 
 
@@ -25,7 +25,7 @@ class Sessions:
         """Of two judgements on an item, the later holds."""
         sql = "SELECT id, name, item, learner, started FROM sessions WHERE name = ?"
         if not (row := self._db.execute(sql, [name]).fetchone()):
-            raise CbirError(f"There is no session {name!r}. `sessions` lists them.")
+            raise NotFound(f"There is no session {name!r}. `sessions` lists them.")
         sql = "SELECT round, item, relevant FROM judgements WHERE session = ? ORDER BY round, item"
         judgements = self._db.execute(sql, [row[0]]).fetchall()
         verdicts = {item: relevant for _, item, relevant in judgements}
