@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from domain_cbir.domains.base import Domain
-from domain_cbir.errors import CbirError, require_whole
+from domain_cbir.errors import CbirError, NotFound, require_whole
 from domain_cbir.results import Item
 from domain_cbir.searching.filters import Where, ids_where
 from domain_cbir.store.database import Store
@@ -11,7 +11,7 @@ from domain_cbir.store.database import Store
 _MOST_WORDS, _LARGEST_COUNT = 20, 2**62
 
 
-class NoSuchItem(CbirError):
+class NoSuchItem(NotFound):
     """An id that no item has, or has any longer."""
 
 

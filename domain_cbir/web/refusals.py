@@ -1,9 +1,15 @@
-"""Errors that know their HTTP status. Any other `CbirError` is answered with 400."""
+"""The HTTP status of each error."""
 
-from domain_cbir.errors import CbirError
+from domain_cbir.errors import CbirError, NotFound
 
 
 class Refused(CbirError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+def status_of(error: CbirError) -> int:
+    if isinstance(error, Refused):
+        return error.status
+    return 404 if isinstance(error, NotFound) else 400

@@ -8,9 +8,9 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
-from domain_cbir import CbirError, NoSuchItem
+from domain_cbir.errors import CbirError
 from domain_cbir.web.access import TOKEN_HOLDER
-from domain_cbir.web.refusals import Refused
+from domain_cbir.web.refusals import status_of
 
 # For a report's page or chart, which holds its styles and pictures. It still runs no script.
 OWN_STYLES = {
@@ -39,8 +39,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> H
 
 
 def error_response(request: Request, error: CbirError) -> Response:
-    status = error.status if isinstance(error, Refused) else 404 if isinstance(error, NoSuchItem) else 400
-    collection = request.app.state.bench.collection.path
+    status, collection = status_of(error), request.app.state.bench.collection.path
     message = str(error).replace(str(collection), collection.name)
     if "text/html" not in request.headers.get("accept", ""):
         challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None

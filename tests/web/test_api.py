@@ -104,6 +104,8 @@ def test_feedback_is_kept_undone_and_deleted(client):
     assert [one["relevant"] for one in client.get("/api/sessions").json()] == [[5]]
     client.delete("/api/sessions/case")
     assert client.get("/api/sessions").json() == []
+    gone = client.post("/api/sessions/case/undo"), client.delete("/api/sessions/case")
+    assert [one.status_code for one in gone] == [404, 404]
 
 
 def test_each_window_is_the_librarys_preview(client, scans, monkeypatch):
@@ -149,7 +151,8 @@ def test_an_empty_collection_says_what_to_do(client_of, tmp_path):
     assert "The collection is empty" in client.get("/").text
     assert "No runs yet" in client.get("/runs").text
     client.bench.collection.path.unlink()
-    assert refusal(client.get("/api/info"))[1].startswith("There is no collection at empty.db.")
+    for path in ("/api/info", "/api/runs/1"):
+        assert refusal(client.get(path))[1].startswith("There is no collection at empty.db.")
 
 
 def test_the_reference_describes_every_call(client):

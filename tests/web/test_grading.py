@@ -101,5 +101,21 @@ def test_a_lot_is_exported_and_its_text_stays_text(client_of, lab):
     assert openpyxl.load_workbook(io.BytesIO(book)).active.max_row == 3
 
 
+def test_an_unknown_lot_is_not_found(client_of, lab):
+    client = client_of(lab)
+    for path in ("/samples", "/api/samples", "/api/report"):
+        status, message = refusal(client.get(f"{path}?lot=Z"))
+        assert (status, message.startswith("There is no lot 'Z'")) == (404, True)
+
+
+def test_a_lots_total_counts_the_samples_that_are_listed(client_of, lab, tmp_path):
+    for seed, lot in enumerate(["Gin 7", "Été", "été"], start=20):
+        lab.grade(write_lint(tmp_path / f"{seed}.png", FIRST, seed), lot=lot)
+    client = client_of(lab)
+    for typed in (" gin  7", "Été"):
+        found = client.get("/api/samples", params={"lot": typed}).json()
+        assert (found["total"], len(found["samples"])) == (1, 1)
+
+
 def test_other_domains_have_no_grading(client):
     assert {client.get(path).status_code for path in ("/samples", "/api/samples")} == {404}

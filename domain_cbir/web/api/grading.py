@@ -11,7 +11,8 @@ from fastapi import APIRouter, Query
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
-from domain_cbir import CbirError, Readings, Sample, Samples, lot_page
+from domain_cbir import Readings, Sample, Samples, lot_page
+from domain_cbir.errors import NotFound
 from domain_cbir.grades import Lot
 from domain_cbir.report.spreadsheet import workbook_of, write_samples
 from domain_cbir.web.access import TOKEN_HOLDER
@@ -123,13 +124,18 @@ def get_report(
 
 def lots_named(visit: Visit, name: str | None) -> list[Lot]:
     lots = visit.collection.lots()
-    return [one for one in lots if name is None or (one.name or "").lower() == name.strip().lower()]
+    return [one for one in lots if name is None or _lot_key(one.name or "") == _lot_key(name)]
+
+
+def _lot_key(name: str) -> bytes:
+    """As the collection tells lots apart: not by their spacing, nor by the case of A to Z."""
+    return " ".join(name.split()).encode(errors="surrogatepass").lower()
 
 
 def _viewed(visit: Visit, sample_id: int) -> Sample:
     try:
         (sample,) = visit.collection.samples([sample_id])
-    except CbirError as error:
+    except NotFound as error:
         raise Refused(404, f"There is no sample {sample_id}. Look in the list of samples.") from error
     visit.log_once("view", sample=sample_id)
     return sample

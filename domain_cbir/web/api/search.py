@@ -4,7 +4,8 @@ from collections import Counter
 
 from fastapi import APIRouter
 
-from domain_cbir import CbirError, Item, NoSuchItem, Reading, Results, Session
+from domain_cbir import CbirError, Item, Reading, Results, Session
+from domain_cbir.errors import NotFound
 from domain_cbir.web.api.items import allowed
 from domain_cbir.web.api.shapes import Answer, Question, ShownHit, ShownItem
 from domain_cbir.web.refusals import Refused
@@ -46,7 +47,7 @@ def searched(visit: Visit, question: Question) -> Results:
     )
     try:
         results = _search(visit, query, question)
-    except (Refused, NoSuchItem):
+    except (Refused, NotFound):
         raise
     except CbirError as error:
         raise Refused(400, _without_paths(str(error), _item_of(visit, query))) from error

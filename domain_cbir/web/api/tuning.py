@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 
 from domain_cbir import CbirError, ProfileInfo, Run
+from domain_cbir.errors import NotFound
 from domain_cbir.web.api.shapes import PROFILE_NAME, IdInPath
 from domain_cbir.web.refusals import Refused
 from domain_cbir.web.workbench import Visiting
@@ -45,7 +46,7 @@ def get_run(visit: Visiting, run_id: IdInPath) -> Run:
     """One run, with its curves."""
     try:
         return _shown(visit.collection.runs([run_id])[0])
-    except CbirError as error:
+    except NotFound as error:
         raise Refused(404, f"There is no run {run_id}. Look in the list of runs.") from error
 
 
