@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from workflows.sets import SETS, DataFolder
-from workflows.tables import print_table, with_interval
+from workflows.common.tables import print_table, with_interval
+from workflows.inputs.sets import SETS, DataFolder
 
 PRESETS = ("method1", "method2", "method3", "method4", "method5")
 

@@ -10,10 +10,11 @@ from typing import Annotated
 
 import typer
 
-from workflows import archive, growth, index_speed, search_speed
-from workflows.running import WorkFolder, run, working_in
-from workflows.sets import DataFolder
-from workflows.tables import print_table
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.common.tables import print_table
+from workflows.inputs import archive
+from workflows.inputs.sets import DataFolder
+from workflows.speed import growth, index_speed, search_speed
 
 Part = StrEnum("Part", ["indexing", "search", "archive", "growth"])
 

@@ -8,11 +8,11 @@ import numpy as np
 import typer
 
 from domain_cbir import Collection
-from workflows.estimates import Estimate
-from workflows.running import WorkFolder, run, working_in
-from workflows.scoring import Scorer
-from workflows.sets import COREL, TEST, TRAIN, TUMOURS, DataFolder
-from workflows.tables import print_table, with_interval
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.common.tables import print_table, with_interval
+from workflows.inputs.sets import COREL, TEST, TRAIN, TUMOURS, DataFolder
+from workflows.measuring.estimates import Estimate
+from workflows.measuring.scoring import Scorer
 
 FIVE = ("gsa", "pso", "ga", "cuckoo", "fish")
 CONTROL = "random"

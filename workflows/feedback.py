@@ -8,12 +8,12 @@ import numpy as np
 import typer
 
 from domain_cbir import Collection
-from workflows.feedback_user import NO_LEARNING, TOP, User, print_trails
-from workflows.running import WorkFolder, run, working_in
-from workflows.sets import COREL, TUMOURS, DataFolder
-from workflows.tables import print_table
-from workflows.timing import median_seconds
-from workflows.tuning_memory import synthetic_collection
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.common.tables import print_table
+from workflows.inputs.sets import COREL, TUMOURS, DataFolder
+from workflows.inputs.synthetic import synthetic_collection
+from workflows.measuring.feedback_user import NO_LEARNING, TOP, User, print_trails
+from workflows.measuring.timing import median_seconds
 
 LEARNERS = ("auto", "fish", "fish_plain", "cuckoo", "pso", "ga", "gsa")
 

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from domain_cbir import Collection, Sample
-from workflows import staging
-from workflows.running import WorkFolder, run, working_in
-from workflows.sets import LINTER, LINTER_BY_SURFACE, DataFolder
-from workflows.tables import print_table, with_interval
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.common.tables import print_table, with_interval
+from workflows.inputs import staging
+from workflows.inputs.sets import LINTER, LINTER_BY_SURFACE, DataFolder
 
 CROPS = {"about its middle": (0.05, 0.95), "from two sides": (0, 0.9), "from every edge": (0.1, 0.9)}
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from domain_cbir import Collection, evaluation_page, lot_page, save_samples
-from workflows import pipeline
-from workflows.running import run
+from workflows.common import pipeline
+from workflows.common.running import run
 
 
 def main(

@@ -9,9 +9,9 @@ import numpy as np
 import typer
 
 from domain_cbir import Collection
-from workflows.running import WorkFolder, run, working_in
-from workflows.sets import COREL, LINTER_BY_SURFACE, REGIONS, TEST, TRAIN, TUMOURS, DataFolder
-from workflows.tables import print_table, with_interval
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.common.tables import print_table, with_interval
+from workflows.inputs.sets import COREL, LINTER_BY_SURFACE, REGIONS, TEST, TRAIN, TUMOURS, DataFolder
 
 METHODS = ("weights", "graph", "projection", "auto")
 CONFIDENCES = (0, 0.5, 0.7, 0.85, 1)

@@ -1,7 +1,7 @@
 """Tunes on CT and MR series: `python -m workflows.medical FOLDER OUT`."""
 
-from workflows import pipeline
-from workflows.running import run
+from workflows.common import pipeline
+from workflows.common.running import run
 
 
 def main(

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from workflows import pipeline
-from workflows.running import run
+from workflows.common import pipeline
+from workflows.common.running import run
 
 
 def main(

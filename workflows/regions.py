@@ -3,36 +3,20 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
-import cv2
 import numpy as np
-import pydicom
 import typer
-from pydicom.pixels import apply_rescale
 
 from domain_cbir import Collection
-from workflows.sets import REGIONS, DataFolder
-from workflows.tables import print_table, with_interval
-
-Box = tuple[int, int, int, int]
+from workflows.common.tables import print_table, with_interval
+from workflows.inputs.marked_slices import Mark, planted_lesions, read_slice, save_disturbed
+from workflows.inputs.sets import REGIONS, DataFolder
 
 BOXES = Path(__file__).parents[1] / "datasets" / "ct_mr_regions_boxes.csv"
 FOUND = 0.3  # the intersection over union from which a place counts as the right one
-CT_NOISE, MR_NOISE = 20, 0.05  # Hounsfield units; a share of the 99th percentile
-LESION_MM, LESION_HU = 16, -60
-
-
-@dataclass(frozen=True)
-class Mark:
-    """Something on the one slice that stands for a patient."""
-
-    path: Path
-    what: str
-    box: Box
 
 
 def main(
@@ -49,7 +33,7 @@ def main(
         headers = "source first", "and the place found", "and on the very slice"
         shares = (_share(int(count), trials) for count in outcomes.sum(axis=0))
         print_table(("disturbed regions", *headers), [(trials, *shares)])
-        lesions = list(_planted(sorted({mark.path for mark in marks}), work, seed))
+        lesions = list(planted_lesions(sorted({mark.path for mark in marks}), work, seed))
         print_table(
             ("in other patients", "patients", "pairs", "found", "at the same relative position"),
             [*_across_patients(marks, work / "anatomy.db"), *_across_patients(lesions, work / "lesions.db")],
@@ -72,57 +56,13 @@ def _sources(collection: Collection, folder: Path, work: Path, trials: int, seed
     outcomes = []
     for trial, number in enumerate(random.choice(len(paths), trials, replace=trials > len(paths))):
         query = work / f"query{trial}.dcm"
-        truth, box = _disturbed(paths[number], query, random)
+        truth, box = save_disturbed(paths[number], query, random)
         hit = collection.search(query, 1, box=box)[0].hits[0]
         first = str(paths[number]) in hit.paths
         placed = first and hit.place is not None and overlap(hit.place.box, truth) >= FOUND
-        outcomes.append(
-            (first, placed, placed and hit.place is not None and hit.place.path == str(paths[number]))
-        )
+        on_the_slice = placed and hit.place is not None and hit.place.path == str(paths[number])
+        outcomes.append((first, placed, on_the_slice))
     return np.array(outcomes)
-
-
-def _disturbed(source: Path, target: Path, random: np.random.Generator) -> tuple[Box, Box]:
-    """Write a shifted, rescaled, noisy copy. Return a random box in the source, and the same in the copy.
-
-    The pixel spacing stays, so the anatomy changes size in millimetres too.
-    """
-    dataset, values = _read(source)
-    is_ct, size = dataset.Modality == "CT", np.array(values.shape[::-1])
-    tissue = np.argwhere(values > (-500 if is_ct else values.mean()))[:, ::-1]
-    while True:
-        scale, sides = (
-            1.25 ** random.uniform(-1, 1),
-            np.maximum(random.uniform(0.08, 0.2, 2) * size, 11).round(),
-        )
-        corner = (random.choice(tissue) - sides / 2).round()
-        shift = (1 - scale) * size / 2 + random.uniform(-0.08, 0.08, 2) * size
-        boxes = np.rint([[corner, sides], [corner * scale + shift, sides * scale]]).astype(int)
-        if (boxes[:, 0] >= 0).all() and (boxes.sum(axis=1) <= size).all():
-            break
-    move = np.column_stack([np.eye(2) * scale, shift + (scale - 1) / 2])
-    moved = cv2.warpAffine(values, move, size.tolist(), borderValue=[-1000 if is_ct else 0])
-    noisy = moved + random.normal(0, CT_NOISE if is_ct else MR_NOISE * np.percentile(values, 99), moved.shape)
-    _write(dataset, noisy if is_ct else np.abs(noisy), target)
-    truth, box = (tuple(one.ravel().tolist()) for one in boxes)
-    return truth, box
-
-
-def _planted(paths: list[Path], work: Path, seed: int) -> Iterator[Mark]:
-    """The same faint disc at a random place in the soft tissue of each CT slice that has room for it."""
-    random = np.random.default_rng(seed)
-    for number, path in enumerate(paths):
-        dataset, values = _read(path)
-        radius = round(LESION_MM / 2 / dataset.PixelSpacing[0])
-        smooth = cv2.GaussianBlur(values, (0, 0), 2)
-        soft = ((smooth > 0) & (smooth < 130)).astype(np.uint8)
-        room = np.argwhere(cv2.erode(soft, np.ones((2 * radius + 7,) * 2, np.uint8), borderValue=[0]))
-        if dataset.Modality == "CT" and len(room):
-            y, x = random.choice(room).tolist()
-            disc = cv2.GaussianBlur(cv2.circle(np.zeros_like(values), (x, y), radius, [1], -1), (0, 0), 1.5)
-            target, reach = work / f"lesion{number}.dcm", int(radius * 1.4)
-            _write(dataset, values + LESION_HU * disc, target)
-            yield Mark(target, "planted lesion", (x - reach, y - reach, 2 * reach, 2 * reach))
 
 
 def _across_patients(marks: list[Mark], file: Path) -> Iterator[tuple[object, ...]]:
@@ -130,7 +70,7 @@ def _across_patients(marks: list[Mark], file: Path) -> Iterator[tuple[object, ..
     paths = sorted({mark.path for mark in marks})
     collection = Collection.create(file, "medical")
     collection.index(paths)
-    sizes = {path: np.tile(_read(path)[1].shape[::-1], 2) for path in paths}
+    sizes = {path: np.tile(read_slice(path)[1].shape[::-1], 2) for path in paths}
     pairs = defaultdict(list)
     for mark in marks:
         hits = collection.search(mark.path, len(paths), box=mark.box)[0].hits
@@ -184,35 +124,6 @@ def _marks(folder: Path, half: str) -> list[Mark]:
         )
         for row in rows
     ]
-
-
-def _read(path: Path) -> tuple[pydicom.Dataset, np.ndarray]:
-    dataset = pydicom.dcmread(path)
-    values = apply_rescale(dataset.pixel_array, dataset).astype(np.float32)
-    return dataset, values.clip(-1000, None)
-
-
-def _write(like: pydicom.Dataset, values: np.ndarray, path: Path) -> None:
-    """A slice of a new patient, which keeps only the geometry of the one that it is `like`."""
-    dataset = pydicom.Dataset()
-    dataset.file_meta = pydicom.FileMetaDataset()
-    for name in (
-        "Modality",
-        "PixelSpacing",
-        "ImageOrientationPatient",
-        "ImagePositionPatient",
-    ):
-        if name in like:
-            dataset[name] = like[name]
-    for name in ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID"):
-        setattr(dataset, name, pydicom.uid.generate_uid(entropy_srcs=[path.name, name]))
-    dataset.SOPClassUID = pydicom.uid.CTImageStorage if like.Modality == "CT" else pydicom.uid.MRImageStorage
-    slope = int(np.abs(values).max()) // 30_000 + 1
-    dataset.PatientID, dataset.RescaleSlope, dataset.RescaleIntercept = path.stem, slope, 0
-    dataset.set_pixel_data(
-        np.rint(values / slope).astype(np.int16), "MONOCHROME2", 16, generate_instance_uid=False
-    )
-    dataset.save_as(path, enforce_file_format=True)
 
 
 if __name__ == "__main__":

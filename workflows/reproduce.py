@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.inputs.sets import DataFolder
 from workflows.papers import method1, method2, method3, method4, method5
 from workflows.papers.study import Study
-from workflows.running import WorkFolder, run, working_in
-from workflows.sets import DataFolder
 
 METHODS = {
     1: method1.reproduce,

@@ -20,10 +20,10 @@ import typer
 from PIL import Image
 
 from domain_cbir import CbirError, Collection
-from workflows.running import WorkFolder, run, working_in
-from workflows.tables import print_table
-from workflows.timing import median_seconds, seconds_of
-from workflows.tuning_memory import synthetic_collection
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.common.tables import print_table
+from workflows.inputs.synthetic import synthetic_collection
+from workflows.measuring.timing import median_seconds, seconds_of
 
 COMMAND = sys.executable, "-m", "domain_cbir"
 HITS = 10

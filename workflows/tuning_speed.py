@@ -3,6 +3,7 @@
 import json
 import statistics
 import subprocess
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -12,16 +13,23 @@ import numpy as np
 import typer
 
 from domain_cbir import CbirError, Collection, Profile
+from workflows.common.running import WorkFolder, run, working_in
+from workflows.common.tables import print_table
+from workflows.inputs.sets import COREL, TRAIN, DataFolder
+from workflows.inputs.synthetic import synthetic_collection
+from workflows.measuring.timing import seconds_of
 from workflows.papers import method1
 from workflows.peers import extracting, mealpy_pso
-from workflows.running import WorkFolder, run, working_in
-from workflows.sets import COREL, TRAIN, DataFolder
-from workflows.tables import print_table
-from workflows.timing import seconds_of
-from workflows.tuning_memory import peak_of_tuning, synthetic_collection
 
 QUERIES, PARTICLES, WORKING_SIDE = 100, 32, 256
 Rounds = Annotated[int, typer.Option(min=1, help="The sides take turns, and each time is the median.")]
+# A process inherits its parent's peak, so a small one stands between this program and the command.
+_WATCHER = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(code)
+"""
 
 
 def weights(
@@ -98,7 +106,7 @@ def memory(
     """Measure the peak resident memory of `domain-cbir tune`."""
     with working_in(work) as folder:
         collection = synthetic_collection(folder / f"synthetic-{items}", items, features)
-        peak, tuning = peak_of_tuning(collection, *(["--budget", str(budget)] if budget else []))
+        peak, tuning = _peak_of_tuning(collection, *(["--budget", str(budget)] if budget else []))
         row = f"{collection.info().items:,}", f"{tuning['items']:,}", f"{peak / 1e6:,.0f} MB"
     print_table(("items", "tuned on", "peak memory", "time"), [(*row, f"{tuning['seconds']:.0f} s")])
 
@@ -128,6 +136,16 @@ def _run_mealpy(python: Path, cases: Path, epochs: int) -> dict[str, Any]:
         reason = done.stderr.strip().rpartition("\n")[2]
         raise CbirError(f"{python} cannot run mealpy: {reason}. Install it in an environment of its own.")
     return json.loads(done.stdout)
+
+
+def _peak_of_tuning(collection: Collection, *options: str) -> tuple[int, dict[str, object]]:
+    """The largest resident size in bytes, and the run."""
+    command = [sys.executable, "-m", "domain_cbir", "tune", str(collection.path), "--json", *options]
+    done = subprocess.run([sys.executable, "-c", _WATCHER, *command], capture_output=True, text=True)
+    if done.returncode:
+        raise CbirError(f"`domain-cbir tune` failed. {done.stderr.strip()}")
+    tuning, peak = done.stdout.rsplit(maxsplit=1)
+    return int(peak), json.loads(tuning)
 
 
 def _training_pictures(collection: Collection) -> list[extracting.Prepared]:

@@ -6,7 +6,7 @@ import pytest
 
 from domain_cbir import Collection
 from tests.builders import write_labels, write_photo, write_scan
-from workflows.running import run
+from workflows.common.running import run
 
 # Near enough that rankings make mistakes.
 TINTS = {"warm": (131, 128, 126), "grey": (128, 128, 128), "cool": (126, 128, 131)}

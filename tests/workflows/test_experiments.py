@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from domain_cbir import Collection, Picture, Profile
-from workflows import compare_optimizers, reproduce, sets, tuning_speed
-from workflows.estimates import Estimate
+from workflows import compare_optimizers, reproduce, tuning_speed
+from workflows.inputs import sets
+from workflows.measuring.estimates import Estimate
+from workflows.measuring.scoring import Scorer
 from workflows.papers import block_sizes, method2
 from workflows.papers.study import Study
 from workflows.peers import extracting, mealpy_pso
-from workflows.scoring import Scorer
 
 
 @pytest.fixture(scope="module")

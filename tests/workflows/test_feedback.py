@@ -2,8 +2,9 @@ import pytest
 
 from domain_cbir import Collection
 from tests.builders import write_album
-from workflows import regions, sets
-from workflows.feedback_user import NO_LEARNING, User
+from workflows import regions
+from workflows.inputs import sets
+from workflows.measuring.feedback_user import NO_LEARNING, User
 
 
 def test_a_simulated_session_on_photos_that_are_told_apart_at_once(tmp_path):

@@ -1,6 +1,7 @@
 import pytest
 
-from workflows import archive, growth, search_speed, sets
+from workflows.inputs import archive, sets
+from workflows.speed import growth, search_speed
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from workflows import grading, sets
+from workflows import grading
+from workflows.inputs import sets
 
 
 @pytest.fixture(scope="module")

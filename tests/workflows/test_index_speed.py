@@ -7,8 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from domain_cbir import Picture, Profile
-from workflows import index_speed, memory
-from workflows.peers import ct_features, decoding, perturbed, photo_features
+from workflows.inputs import perturbed
+from workflows.measuring import memory
+from workflows.peers import ct_features, decoding, photo_features
+from workflows.speed import index_speed
 
 
 @pytest.fixture(scope="module")

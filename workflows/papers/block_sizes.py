@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from domain_cbir import CbirError, Collection, Picture, Profile, Ranker
-from workflows.tables import print_table
+from workflows.common.tables import print_table
 
 PUBLISHED_SECONDS = {8: 2.1, 24: 1.9, 48: 1.8, 64: 1.5, 128: 1.3, 256: 1.1}
 MOST_BYTES = 512 << 20

@@ -1,10 +1,10 @@
 """Gravitational search tunes the colour bins and the wavelet, on corel1000."""
 
 from domain_cbir import Collection, Fit, Profile
+from workflows.inputs.sets import COREL, TEST, TRAIN
+from workflows.measuring.scoring import Scorer
 from workflows.papers.curves import curves_page
 from workflows.papers.study import Study, print_claims, print_scores
-from workflows.scoring import Scorer
-from workflows.sets import COREL, TEST, TRAIN
 
 EVALUATIONS = 50 * 20
 COLOUR, TEXTURE = map(str, Profile.parse("method1").terms)

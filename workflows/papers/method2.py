@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from domain_cbir import Collection, Item
+from workflows.inputs.sets import LINTER, LINTER_BY_SURFACE
+from workflows.measuring.scoring import Scorer, Scores, stacked
 from workflows.papers.block_sizes import print_query_times
 from workflows.papers.study import Study, print_claims, print_scores
-from workflows.scoring import Scorer, Scores, stacked
-from workflows.sets import LINTER, LINTER_BY_SURFACE
 
 EVALUATIONS = 32 * 100  # the paper gives the particles, but not the iterations
 BLOCKS_ACROSS, FOLDS = 22, 5

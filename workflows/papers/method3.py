@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from domain_cbir import Profile
+from workflows.common.tables import print_table
+from workflows.inputs.sets import COREL, TEST, TRAIN
+from workflows.measuring.scoring import Scorer
 from workflows.papers.study import Study, print_claims, print_scores
-from workflows.scoring import Scorer
-from workflows.sets import COREL, TEST, TRAIN
-from workflows.tables import print_table
 
 EVALUATIONS = 100 * (100 + 300)  # `select` gives the first quarter to selection
 QUERIES = 100

@@ -1,7 +1,7 @@
 """Cuckoo search weighs colour, texture and shape from feedback, on 20 Corel photos a class."""
 
 from domain_cbir import Collection
-from workflows.feedback_user import NO_LEARNING, User, print_round_claims, print_trails
+from workflows.measuring.feedback_user import NO_LEARNING, User, print_round_claims, print_trails
 from workflows.papers.study import Study
 
 EACH = 20

@@ -1,10 +1,10 @@
 """The fish swarm weighs 68 values from feedback, on six classes of CT and MR, and on brain tumours."""
 
-from workflows.feedback_user import NO_LEARNING, User, print_round_claims, print_trails
+from workflows.common.tables import print_table
+from workflows.inputs.sets import REGIONS, TUMOURS
+from workflows.measuring.feedback_user import NO_LEARNING, User, print_round_claims, print_trails
+from workflows.measuring.scoring import Scorer
 from workflows.papers.study import Study, print_claims
-from workflows.scoring import Scorer
-from workflows.sets import REGIONS, TUMOURS
-from workflows.tables import print_table
 
 QUERIES = 100
 _SIZES = {"block truncation": 6, "wavelets": 26, "Zernike": 36}

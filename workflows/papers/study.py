@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from workflows.estimates import Estimate
-from workflows.scoring import Scores
-from workflows.tables import print_table
+from workflows.common.tables import print_table
+from workflows.measuring.estimates import Estimate
+from workflows.measuring.scoring import Scores
 
 TITLES = {
     "map": "mAP",

@@ -1,1 +1,1 @@
-"""What a user would write without this package, for `workflows.tuning_speed` to time."""
+"""What a user would write without this package, for `benchmark` and `tuning_speed` to time."""

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from workflows.timing import seconds_of
+from workflows.measuring.timing import seconds_of
 
 
 def index(domain: str, features: str, files: list[Path]) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from domain_cbir import Collection, Measure, Picture, Profile, Ranker
-from workflows import archive
-from workflows.memory import with_peak_megabytes
-from workflows.timing import seconds_of
+from workflows.inputs import archive
+from workflows.measuring.memory import with_peak_megabytes
+from workflows.measuring.timing import seconds_of
 
 K, QUERIES = 10, 20
 _BLOCKS = Profile.parse("lab_blocks")

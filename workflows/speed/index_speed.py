@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from workflows.memory import with_peak_megabytes
-from workflows.peers import perturbed, sides
+from workflows.inputs import perturbed
+from workflows.measuring.memory import with_peak_megabytes
+from workflows.peers import sides
 
 HEADERS = ("work", "peer", "ours", "theirs", "ratio", "our peak MB", "their peak MB")
 ROUNDS = 3

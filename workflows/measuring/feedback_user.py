@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from domain_cbir import Collection, Item
-from workflows.estimates import Estimate
-from workflows.tables import print_table
+from workflows.common.tables import print_table
+from workflows.measuring.estimates import Estimate
 
 TOP, MOST_ROUNDS, SATISFIED, ROUNDS_SHOWN = 20, 10, 0.9, 2
 NO_LEARNING = "none"  # the first ranking, with the judged items moved up or taken out

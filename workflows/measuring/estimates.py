@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workflows.tables import with_interval
+from workflows.common.tables import with_interval
 
 RESAMPLES = 2000
 

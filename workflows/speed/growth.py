@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 
 from domain_cbir import Collection
-from workflows import archive
-from workflows.memory import with_peak_megabytes
-from workflows.timing import seconds_of
+from workflows.inputs import archive
+from workflows.measuring.memory import with_peak_megabytes
+from workflows.measuring.timing import seconds_of
 
 _IMPORTS = "import numpy, cv2, pydicom, numba"
 _ROUNDS = 5

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from domain_cbir import Collection, Run, evaluation_page, runs_page
-from workflows.tables import with_interval
+from workflows.common.tables import with_interval
 
 Folder = Annotated[Path, typer.Argument(help="The images: a folder or a zip.")]
 Out = Annotated[Path, typer.Argument(file_okay=False, help="A folder for the collection and its reports.")]

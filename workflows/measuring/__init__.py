@@ -1,0 +1,1 @@
+"""Instruments: scores, intervals, a simulated user, time and memory."""
