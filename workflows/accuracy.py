@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from workflows.common.running import run
 from workflows.common.tables import print_table, with_interval
 from workflows.inputs.sets import SETS, DataFolder
 
@@ -47,4 +48,4 @@ def _presets(data: Path, work: Path) -> Iterator[tuple[object, ...]]:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main)

@@ -11,6 +11,7 @@ import numpy as np
 import typer
 
 from domain_cbir import Collection
+from workflows.common.running import run
 from workflows.common.tables import print_table, with_interval
 from workflows.inputs.marked_slices import Mark, planted_lesions, read_slice, save_disturbed
 from workflows.inputs.sets import REGIONS, DataFolder
@@ -127,4 +128,4 @@ def _marks(folder: Path, half: str) -> list[Mark]:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from domain_cbir import Collection
+from domain_cbir import CbirError, Collection
 
 DataFolder = Annotated[
     Path, typer.Option(envvar="DOMAIN_CBIR_DATA", exists=True, file_okay=False, help="Holds the real sets.")
@@ -35,6 +35,8 @@ class BenchmarkSet:
     def indexed(self, data: Path, work: Path, features: str = "default") -> Collection:
         """A collection of the set in the folder `work`, with every label and each item's split."""
         source = data.resolve() / self.folder
+        if not (source / "labels.csv").is_file():
+            raise CbirError(f"{data} holds no set {self.folder}. Lay it out as datasets/README.md says.")
         rows = _rows(source / "labels.csv")
         train = {row["path"] for row in _rows(source / "train.csv")} if self.split else set()
         work.mkdir(parents=True, exist_ok=True)
