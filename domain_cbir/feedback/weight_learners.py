@@ -8,6 +8,7 @@ from domain_cbir.features.profile import Profile
 from domain_cbir.feedback.judgements import FRAMES_OF_AN_ITEM, Judgements
 from domain_cbir.optimizers.catalogue import settings_for
 from domain_cbir.optimizers.driver import optimize
+from domain_cbir.ranking.parts import by_value_alone, or_equal, parts_by_frame, whole
 from domain_cbir.ranking.ranker import Ranker, Vectors, thinned
 
 BUDGET, TOP = 1000, 20
@@ -20,54 +21,52 @@ def rank(
     ranker = judged.ranker.plain
     query = {key: judged.query[key] for key in ranker.vectors}
     parts = _parts(ranker, thinned(query, FRAMES_OF_AN_ITEM), judged.items)
-    top, relevant = min(TOP, int(judged.relevant.sum())), int(judged.relevant.sum())
-    # On a tie the irrelevant come first, so that weights which tell nothing apart earn nothing.
-    order = np.argsort(judged.relevant, stable=True)
-    parts, verdicts = parts[order], judged.relevant[order]
-
-    def objective(points: np.ndarray) -> np.ndarray:
-        ranks = np.argsort(_or_equal(points) @ parts.T, stable=True)
-        finds = verdicts[ranks[:, :top]].sum(axis=1)
-        precision, recall = finds / top, finds / relevant
-        return 0.7 * precision + 0.3 * recall if optimizer == "cuckoo" else 2 * finds / (top + relevant)
-
-    best = _start(ranker.profile, parts.shape[1])
-    if 0 < relevant < len(verdicts):  # otherwise every weighting is as good
-        settings, perfect = settings_for(optimizer, "published"), 1.0 if top == relevant else None
-        best = optimize(
-            optimizer,
-            objective,
-            len(best),
-            budget=BUDGET,
-            seed=seed,
-            settings=settings,
-            start=best,
-            target=perfect,
-        ).point
-    tuned = Ranker(_weighted(ranker.profile, _or_equal(best)), ranker.vectors, ranker.starts, ranker.measures)
+    weights = _start(ranker.profile, parts.shape[1])
+    if judged.relevant.any() and not judged.relevant.all():  # otherwise every weighting is as good
+        weights = _search(optimizer, parts, judged.relevant, weights, seed)
+    profile = _weighted(ranker.profile, or_equal(weights))
+    tuned = Ranker(profile, ranker.vectors, ranker.starts, ranker.measures)
     items, distances = tuned.nearest(query, k, among=among)
-    return np.concatenate([items, judged.items]), np.concatenate(
-        [distances, tuned.distances(query, judged.items)]
-    )
+    of_judged = tuned.distances(query, judged.items)
+    return np.concatenate([items, judged.items]), np.concatenate([distances, of_judged])
 
 
 def _parts(ranker: Ranker, query: Vectors, items: np.ndarray) -> np.ndarray:
     """(items, weights). Each feature gets one; but a lone feature, as in method 5, one for each value."""
-    terms, sums = ranker.profile.terms, []
-    for frame, rows in enumerate(ranker.matched_rows(query, items)):
-        if len(terms) == 1:
-            sums.append(
-                ranker.measures[0].by_part(ranker.vectors[terms[0].key], rows, query[terms[0].key][frame])
-            )
-            continue
-        columns = [
-            measure.with_parts(term.parts).between(
-                ranker.vectors[term.key][rows], query[term.key][frame : frame + 1]
-            )
-            for term, measure in zip(terms, ranker.measures, strict=True)
-        ]
-        sums.append(np.hstack(columns))
-    return np.mean(sums, axis=0)
+    terms = ranker.profile.terms
+    splitters = [by_value_alone] if len(terms) == 1 else [whole] * len(terms)
+    return np.mean(list(parts_by_frame(ranker, query, items, splitters)), axis=0)
+
+
+def _search(
+    optimizer: str, parts: np.ndarray, verdicts: np.ndarray, start: np.ndarray, seed: int
+) -> np.ndarray:
+    """The weights that put the most relevant items at the top, by the optimizer's published measure."""
+    relevant = int(verdicts.sum())
+    top = min(TOP, relevant)
+    # On a tie the irrelevant come first, so that weights which tell nothing apart earn nothing.
+    order = np.argsort(verdicts, stable=True)
+    parts, verdicts = parts[order], verdicts[order]
+
+    def objective(points: np.ndarray) -> np.ndarray:
+        ranks = np.argsort(or_equal(points) @ parts.T, stable=True)
+        finds = verdicts[ranks[:, :top]].sum(axis=1)
+        if optimizer == "cuckoo":
+            precision, recall = finds / top, finds / relevant
+            return 0.7 * precision + 0.3 * recall
+        return 2 * finds / (top + relevant)  # F1
+
+    settings, perfect = settings_for(optimizer, "published"), 1.0 if top == relevant else None
+    return optimize(
+        optimizer,
+        objective,
+        len(start),
+        budget=BUDGET,
+        seed=seed,
+        settings=settings,
+        start=start,
+        target=perfect,
+    ).point
 
 
 def _start(profile: Profile, count: int) -> np.ndarray:
@@ -82,7 +81,3 @@ def _weighted(profile: Profile, weights: np.ndarray) -> Profile:
     return Profile(
         tuple(replace(term, weight=weight) for term, weight in zip(profile.terms, weights, strict=True))
     )
-
-
-def _or_equal(weights: np.ndarray) -> np.ndarray:
-    return np.where(weights.any(axis=-1, keepdims=True), weights, 1.0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.features.profile import Profile
+from domain_cbir.ranking.parts import NO_WEIGHT
 from domain_cbir.results import Progress
 from domain_cbir.weighting.bench import Bench
 from domain_cbir.weighting.recipe import Recipe
@@ -44,11 +45,6 @@ class Method(ABC):
         """`train` are some of the bench's items. Nothing may be learned from the others' labels."""
 
 
-def or_equal(weights: np.ndarray) -> np.ndarray:
-    """Weights that are all zero mean equal ones."""
-    return np.where(weights.max(axis=-1, keepdims=True) > 1e-6, weights, 1.0)
-
-
 def tidy(weights: np.ndarray) -> tuple[float, ...]:
     """To four figures, which is all that a reader of the profile needs."""
-    return tuple(float(f"{weight:.4g}") if weight > 1e-6 else 0.0 for weight in weights)
+    return tuple(float(f"{weight:.4g}") if weight > NO_WEIGHT else 0.0 for weight in weights)

@@ -9,9 +9,9 @@ from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.labels.grids import read_grid
 from domain_cbir.ranking.measure import Measure
+from domain_cbir.ranking.parts import or_equal, whole
 from domain_cbir.weighting.cases import Cases
-from domain_cbir.weighting.methods.base import Learned, Lesson, Method, or_equal, tidy
-from domain_cbir.weighting.methods.parts import split_distances, whole
+from domain_cbir.weighting.methods.base import Learned, Lesson, Method, tidy
 from domain_cbir.weighting.recipe import Recipe
 from domain_cbir.weighting.search import Search
 
@@ -40,9 +40,8 @@ class Blocks(Method):
 
         count = sum(side * side if term in tuned else 1 for term in start.terms)
         cases = Cases.of(train, count, recipe.queries, recipe.seed)
-        parts = split_distances(
-            self.bench, cases, start, [by_cell if term in tuned else whole for term in start.terms], count
-        )
+        splitters = [by_cell if term in tuned else whole for term in start.terms]
+        parts = cases.split_distances(self.bench.ranker(start), splitters, count)
 
         def relative(term: Term, grids: np.ndarray) -> np.ndarray:
             """The weights of a term's parts, which are 1 on average over its blocks."""
@@ -62,7 +61,7 @@ class Blocks(Method):
             first = tuned[0]
             now = np.bincount(cells[first.key], first.parts or None) / np.bincount(cells[first.key])
             # Other features see a bad region too, so the blocks may also gain weight against them.
-            gain = [0.0] * any(term.weight for term in start.terms if term not in tuned)
+            gain = [0.0] if any(term.weight for term in start.terms if term not in tuned) else []
             best, gained = np.split(search.run(objective, np.append(now / now.max(), gain)), [side * side])
             raised = _raised(start, _factors(gained[None]).item())
 

@@ -13,8 +13,8 @@ from domain_cbir.features.picture import BLOCK_FRAME, Picture
 from domain_cbir.features.profile import Term
 from domain_cbir.features.wavelets import six_tap_filter
 from domain_cbir.ranking.measure import ONE_SCAN_AT_A_TIME, evenly_spaced
+from domain_cbir.ranking.parts import or_equal
 from domain_cbir.weighting.methods import extraction_kernels
-from domain_cbir.weighting.methods.base import or_equal
 
 BLOCKS_SAMPLED_ACROSS = 4
 _Packed = tuple[np.ndarray, np.ndarray, np.ndarray]  # a kernel's first arguments

@@ -33,7 +33,7 @@ class Diffusion(Method):
         cases = Cases.of(train, 2, self.recipe.queries, self.recipe.seed)
         parts = cases.empty_parts(2)
         for part, profile in enumerate((start, LayeredProfile(start.terms, Graph(), 1.0))):
-            parts[:, part] = _distances(self.bench.ranker(profile), cases)
+            parts[:, part] = cases.distances(self.bench.ranker(profile))
 
         def objective(points: np.ndarray) -> np.ndarray:
             return cases.score(
@@ -64,7 +64,7 @@ class Project(Method):
         few = train.at(splits.sample(train, int(MOST_TO_SEARCH_ON / frames_each), seed))
         machine, cases = _Machine(ranker, train), Cases.of(few, 2, self.recipe.queries, seed)
         trial, parts = _Machine(ranker, cases.items), cases.empty_parts(2)
-        parts[:, 0] = _distances(ranker, cases)
+        parts[:, 0] = cases.distances(ranker)
 
         def objective(points: np.ndarray) -> np.ndarray:
             fitness = []
@@ -164,12 +164,3 @@ def _scale(values: np.ndarray, standardised: bool) -> np.ndarray:
     each = 1 / (spread + 0.01 * np.abs(values).mean(axis=0) + 1e-7) if standardised else np.ones(len(spread))
     size = np.linalg.norm(each * spread)
     return each / size if size > 1e-6 else 0 * each
-
-
-def _distances(ranker: Ranker, cases: Cases) -> np.ndarray:
-    numbers = cases.items.numbers
-    rows = [
-        ranker.distances(ranker.frames_of(numbers[query]), numbers)[order]
-        for query, order in zip(cases.queries, cases.order, strict=True)
-    ]
-    return np.reshape(rows, cases.order.shape)

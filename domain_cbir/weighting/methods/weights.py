@@ -6,10 +6,9 @@ import numpy as np
 
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.features.profile import Profile, Term
-from domain_cbir.ranking.measure import Measure
+from domain_cbir.ranking.parts import by_value, by_value_alone, or_equal, whole
 from domain_cbir.weighting.cases import Cases
-from domain_cbir.weighting.methods.base import Learned, Lesson, Method, or_equal, tidy
-from domain_cbir.weighting.methods.parts import split_distances, whole
+from domain_cbir.weighting.methods.base import Learned, Lesson, Method, tidy
 from domain_cbir.weighting.recipe import Recipe
 from domain_cbir.weighting.search import Objective, Search
 
@@ -30,9 +29,9 @@ class Weights(Method):
 
     def _objective(self, train: Labelled, start: Profile, counts: list[int]) -> Objective:
         cases = Cases.of(train, sum(counts), self.recipe.queries, self.recipe.seed)
-        by_value = _by_value_alone if len(counts) == 1 else _by_value
-        splitters = [by_value if count > 1 else whole for count in counts]
-        parts = split_distances(self.bench, cases, start, splitters, sum(counts))
+        each_value = by_value_alone if len(counts) == 1 else by_value
+        splitters = [each_value if count > 1 else whole for count in counts]
+        parts = cases.split_distances(self.bench.ranker(start), splitters, sum(counts))
         return lambda points: cases.score(self.recipe.measure, or_equal(points), parts)
 
 
@@ -50,9 +49,8 @@ class Select(Weights):
 
         def learn(search: Search) -> Learned:
             in_use = np.array([term.weight > 0 for term in start.terms], float)
-            kept = switched(
-                search.run(lambda points: objective(switched(points)), in_use, share=SELECTION_SHARE, bits=1)
-            )
+            on = search.run(lambda points: objective(switched(points)), in_use, share=SELECTION_SHARE, bits=1)
+            kept = switched(on)
 
             def spread(points: np.ndarray) -> np.ndarray:
                 weights = np.zeros((*points.shape[:-1], len(kept)))
@@ -71,31 +69,13 @@ def _part_count(term: Term, recipe: Recipe) -> int:
     return term.part_count if recipe.by == "dimension" and term.distance != "blocks" else 1
 
 
-def _by_value_alone(
-    term: Term, measure: Measure, matrix: np.ndarray, rows: np.ndarray, frame: np.ndarray
-) -> np.ndarray:
-    """A lone Euclidean distance ranks as its square does."""
-    return measure.by_part(matrix, rows, frame)
-
-
-def _by_value(
-    term: Term, measure: Measure, matrix: np.ndarray, rows: np.ndarray, frame: np.ndarray
-) -> np.ndarray:
-    """A Euclidean distance is shared out by its squares, which is exact while their weights are equal."""
-    parts = measure.by_part(matrix, rows, frame)
-    return (
-        parts / np.sqrt(parts.sum(axis=1, keepdims=True) + 1e-20) if term.distance == "euclidean" else parts
-    )
-
-
 def _point(profile: Profile, counts: list[int]) -> np.ndarray:
-    point = np.concatenate(
-        [
-            term.weight
-            * (np.divide(term.parts, np.mean(term.parts)) if term.parts and count > 1 else np.ones(count))
-            for term, count in zip(profile.terms, counts, strict=True)
-        ]
-    )
+    """The profile's present weights, as the optimizer sees them."""
+    pieces = []
+    for term, count in zip(profile.terms, counts, strict=True):
+        within = np.divide(term.parts, np.mean(term.parts)) if term.parts and count > 1 else np.ones(count)
+        pieces.append(term.weight * within)
+    point = np.concatenate(pieces)
     return point / point.max()
 
 
