@@ -19,16 +19,14 @@ from domain_cbir.runs import HeldOut
 from domain_cbir.sources import digest_of
 from domain_cbir.store.database import Store
 from domain_cbir.store.profiles import DEFAULT, Named
-from domain_cbir.store.scan_cache import Scan, ScanCache
 from domain_cbir.weighting import profiles
 from domain_cbir.weighting.bench import Bench
 from domain_cbir.weighting.fitness import Fitness
-from domain_cbir.weighting.honest_evaluation import Rows, labelled
+from domain_cbir.weighting.labelled_items import Rows, bench_of
 from domain_cbir.weighting.methods import METHODS
 from domain_cbir.weighting.provenance import Provenance
 from domain_cbir.weighting.recipe import Recipe
 
-MOST_ITEMS, MOST_FRAMES, MOST_BYTES = 5000, 16, 128 << 20
 MOST_QUERIES = 1500
 # `auto` tries a projection if this share of the queries, and this many, have a relevant item in their fold.
 _ENOUGH, _FEWEST = 0.9, 30
@@ -64,17 +62,9 @@ class Experiment:
         """Items that chose the settings of a `sweep` are never queries."""
         bench, rows = bench_of(store, domain, ids, recipe.seed)
         findable = bench.items.relevant_counts() > 0
-        current = Provenance.of(store, store.profiles.active())
-        if not (current.folds(rows) != TRAINED)[findable].any():  # as when the groups have been redrawn
-            current = Provenance.of(store, profiles.saved(store, DEFAULT))
+        current = _to_beat(store, rows, findable)
         start = Provenance.of(store, profiles.find(store, start_name)) if start_name else current
-        held_out_by_current = current.folds(rows)
-        # Tuning on from a tuned profile keeps its folds, so that each starts from what has not seen it.
-        known = (start if start.seen else current).folds(rows)
-        known[held_out_by_current == TRAINED] = TRAINED
-        if sweep:
-            swept = Provenance.of(store, Named("", start.named.profile, sweep))
-            known[swept.folds(rows) == TRAINED] = TRAINED
+        known = _settled_folds(store, rows, start, current, sweep)
         folds = splits.deal(bench.items, known, recipe.seed, once=once or bool(sweep))
         queries = leave_out.sampled(np.flatnonzero(findable & (folds >= 0)), MOST_QUERIES, recipe.seed)
         if not len(queries):
@@ -82,6 +72,7 @@ class Experiment:
                 "No labelled item is left to score on, as earlier runs have learned from them all. "
                 "Label more items, or start afresh with --profile default."
             )
+        held_out_by_current = current.folds(rows)
         if is_supervised(current.named.profile):  # it must not have seen the query's candidates either
             held_out_by_current = np.where(held_out_by_current == UNSEEN, folds, held_out_by_current)
         baseline = [current.without(fold) for fold in held_out_by_current[queries]]
@@ -145,16 +136,16 @@ class Experiment:
         self, contenders: Mapping[str, Mapping[int, Profile]], progress: Progress, *, baseline: bool = True
     ) -> dict[str, np.ndarray]:
         """For the baseline, and each contender's profiles by fold: a row of scores for each query."""
-        lists = ({"baseline": self.baseline} if baseline else {}) | {
-            name: [learned[fold] for fold in self.folds[self.queries]] for name, learned in contenders.items()
-        }
-        distinct = {id(profile): profile for one in lists.values() for profile in one}
+        by_query = {"baseline": self.baseline} if baseline else {}
+        for name, learned in contenders.items():
+            by_query[name] = [learned[fold] for fold in self.folds[self.queries]]
+        distinct = {id(profile): profile for one in by_query.values() for profile in one}
         self.bench.provide(distinct.values(), progress)
         rankers = {key: self.bench.ranker(profile) for key, profile in distinct.items()}
         items = replace(self.bench.items, pools=self.folds) if self.apart else self.bench.items
-        rows: dict[str, list[list[float]]] = {name: [] for name in lists}
+        rows: dict[str, list[list[float]]] = {name: [] for name in by_query}
         for done, query in enumerate(self.queries):
-            for name, one in lists.items():
+            for name, one in by_query.items():
                 relevant = leave_out.ranked(rankers[id(one[done])], items, query)
                 stretched = leave_out.at_full_size(relevant, items, query) if self.apart else relevant
                 rows[name].append(self._row(relevant, stretched))
@@ -165,49 +156,42 @@ class Experiment:
         gains, means = table[:, MAP] - baseline[:, MAP], table.mean(axis=0).tolist()
         spans = intervals(np.column_stack([table[:, MAP], gains]), self.groups, self.recipe.seed)
         return HeldOut(
-            means[MAP],
-            spans[0],
-            float(gains.mean()),
-            spans[1],
-            means[PRECISION_AT_10],
-            means[F1],
-            means[FITNESS],
-            means[CURVE],
+            map=means[MAP],
+            map_interval=spans[0],
+            gain=float(gains.mean()),
+            gain_interval=spans[1],
+            precision_at_10=means[PRECISION_AT_10],
+            f1=means[F1],
+            fitness=means[FITNESS],
+            precision_curve=means[CURVE],
         )
 
     def _row(self, relevant: np.ndarray, stretched: np.ndarray) -> list[float]:
-        recipe, precision = self.recipe, metrics.average_precision(relevant)
+        recipe, average_precision = self.recipe, metrics.average_precision(relevant)
         curve = metrics.precision_curve(stretched, leave_out.CURVE_DEPTH)
-        fitness = precision if recipe.fitness == "map" else recipe.measure.of_ranking(stretched)
-        return [precision, curve[9], Fitness("f1", recipe.k).of_ranking(stretched), fitness, *curve]
-
-
-def bench_of(store: Store, domain: Domain, ids: set[int] | None, seed: int) -> tuple[Bench, Rows]:
-    """The labelled items, or as many as the memory allows; and the id, label and group of each."""
-    scan = ScanCache(store).scan_of_all_features()
-    rows, items = labelled(store, scan, ids)
-    _require_two_shared_labels(items)
-    places = splits.sample(items, _most_items(scan, items), seed)
-    return Bench.of(store, domain, scan, items.at(places), MOST_FRAMES), [rows[place] for place in places]
+        fitness = average_precision if recipe.fitness == "map" else recipe.measure.of_ranking(stretched)
+        return [average_precision, curve[9], Fitness("f1", recipe.k).of_ranking(stretched), fitness, *curve]
 
 
 def can_learn(train: Labelled) -> bool:
     return len(train.shared_labels()) > 0 and len(np.unique(train.labels)) > 1
 
 
-def _most_items(scan: Scan, items: Labelled) -> int:
-    frames = np.minimum(np.diff(scan.ranker.starts)[items.numbers], MOST_FRAMES).mean()
-    frame_bytes = sum(matrix[0].nbytes for matrix in scan.ranker.vectors.values())
-    return int(np.clip(MOST_BYTES / (frames * frame_bytes), 60, MOST_ITEMS))
+def _to_beat(store: Store, rows: Rows, findable: np.ndarray) -> Provenance:
+    """The active profile; or the default, if that has learned from every query, as after regrouping."""
+    active = Provenance.of(store, store.profiles.active())
+    if (active.folds(rows) != TRAINED)[findable].any():
+        return active
+    return Provenance.of(store, profiles.saved(store, DEFAULT))
 
 
-def _require_two_shared_labels(items: Labelled) -> None:
-    if len(items.names) < 2:
-        leave_out.scorable(items)  # says which of the two it is
-    shared = items.shared_labels()
-    if len(shared) < 2:
-        alone = [name for code, name in enumerate(items.names) if code not in shared]
-        raise CbirError(
-            "Tuning needs at least two labels that each have two groups or more (patients, bales, or items "
-            f"with no group), but only one group has {', '.join(map(repr, alone[:5]))}. Label more groups."
-        )
+def _settled_folds(
+    store: Store, rows: Rows, start: Provenance, current: Provenance, sweep: int | None
+) -> np.ndarray:
+    """Tuning on from a tuned profile keeps its folds, so that each starts from what has not seen it."""
+    known = (start if start.seen else current).folds(rows)
+    known[current.folds(rows) == TRAINED] = TRAINED
+    if sweep:
+        swept = Provenance.of(store, Named("", start.named.profile, sweep))
+        known[swept.folds(rows) == TRAINED] = TRAINED
+    return known

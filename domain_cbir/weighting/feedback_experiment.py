@@ -1,5 +1,6 @@
 """Tuning on sessions of feedback. In each, relevant items should find each other before the irrelevant."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,8 @@ from domain_cbir.store.scan_cache import ScanCache
 from domain_cbir.weighting import profiles
 from domain_cbir.weighting.bench import Bench
 from domain_cbir.weighting.cases import MOST_CANDIDATES
-from domain_cbir.weighting.experiment import MOST_FRAMES, Experiment
+from domain_cbir.weighting.experiment import Experiment
+from domain_cbir.weighting.labelled_items import MOST_FRAMES
 from domain_cbir.weighting.provenance import Provenance
 from domain_cbir.weighting.recipe import Recipe
 
@@ -48,9 +50,8 @@ class FeedbackExperiment(Experiment):
         ]
         scan = ScanCache(store).scan_of_all_features()
         numbers, labels = scan.numbers(row[0] for row in rows), [row[1] for row in rows]
-        items = replace(
-            Labelled.of(numbers, labels, [group or f"\0{item}" for item, _, group in rows]), pools=sessions
-        )
+        own_groups = [group or f"\0{item}" for item, _, group in rows]  # an item may be here several times
+        items = replace(Labelled.of(numbers, labels, own_groups), pools=sessions)
         current, start = (Provenance.of(store, profiles.find(store, name)) for name in (None, start_name))
         if not start_name and (start.folds(rows) != UNSEEN).any():  # it would carry what it knows of them
             start = Provenance.of(store, profiles.saved(store, DEFAULT))
@@ -92,7 +93,7 @@ def _judged(store: Store, ids: set[int] | None) -> list[tuple[int, int, bool]]:
             for item, verdict in sorted(verdicts.items())
             if ids is None or item in ids
         ]
-        kept = kept[:: -(-len(kept) // MOST_OF_A_SESSION) or 1]
+        kept = kept[:: max(math.ceil(len(kept) / MOST_OF_A_SESSION), 1)]
         if len({verdict for _, _, verdict in kept}) == 2 and len(judged) + len(kept) <= MOST_CANDIDATES:
             judged += kept
     return judged

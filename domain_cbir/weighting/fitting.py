@@ -10,7 +10,7 @@ from domain_cbir.results import Progress, no_progress
 from domain_cbir.runs import Fit
 from domain_cbir.store.database import Store
 from domain_cbir.weighting import profiles
-from domain_cbir.weighting.experiment import bench_of
+from domain_cbir.weighting.labelled_items import bench_of
 from domain_cbir.weighting.methods import methods_for
 from domain_cbir.weighting.methods.base import Lesson
 from domain_cbir.weighting.methods.layers import Diffusion, Project

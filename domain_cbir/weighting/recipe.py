@@ -37,7 +37,7 @@ class Recipe:
         require_whole("seed", self.seed, 0, 2**31)
         if self.by not in ("feature", "dimension"):
             raise CbirError(f"Weights cannot be by {self.by!r}. Choose feature or dimension.")
-        _ = self.measure, self.optimizer_settings
+        _ = self.measure, self.optimizer_settings  # each checks its own
 
     @property
     def measure(self) -> Fitness:

@@ -46,15 +46,16 @@ def begin(kind: str, experiment: Experiment, **options: Any) -> Run:
         optimizer=recipe.optimizer,
         seed=recipe.seed,
         settings=recipe.optimizer_settings,
-        options=recipe.options
-        | {
+        options={
+            **recipe.options,
             "start": experiment.start.named.name[:200],
             "baseline": experiment.baseline_name,
             "apart": experiment.apart,
-        }
-        | {"block_weights": recipe.block_weights and str(recipe.block_weights)}
-        | {"from_feedback": experiment.by_feedback, "labels": experiment.labels_digest}
-        | options,
+            "block_weights": recipe.block_weights and str(recipe.block_weights),
+            "from_feedback": experiment.by_feedback,
+            "labels": experiment.labels_digest,
+            **options,
+        },
         versions={"python": platform.python_version()} | {name: version(name) for name in packages},
         started=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         items=len(experiment.bench.items),

@@ -80,10 +80,9 @@ class Tuning:
     def _suits_unasked(self, method: type[Method]) -> bool:
         if method.supervised:
             return self._experiment.apart
-        files = self._store.files
-        return self._store.items.counts()["frames"] <= MOST_FRAMES_TO_READ_UNASKED and all(
-            one.state == "present" and one.source.is_as_stamped() for one in files
-        )
+        if self._store.items.counts()["frames"] > MOST_FRAMES_TO_READ_UNASKED:
+            return False
+        return all(one.state == "present" and one.source.is_as_stamped() for one in self._store.files)
 
     def _cross_validate(self, entrant: _Entrant, *, with_rivals: bool) -> None:
         self._leader, entrant.history = entrant, []
@@ -159,18 +158,23 @@ class Tuning:
                 f"the two cannot be compared: use --method auto, which tries {earlier.method} anew."
             )
             return replace(verdict, better=False, words=words)
-        outdated = (
-            earlier.method == self._leader.name and earlier.options.get("labels") != experiment.labels_digest
-        )
-        if verdict.better or not outdated or (tuned - baseline)[:, FITNESS].mean() < -LEAST_GAIN:
+        if verdict.better or not self._outdates(earlier):
             return verdict
-        untuned = {"untuned": dict.fromkeys(experiment.held_out, self._store.profiles.default())}
-        if Verdict.of(
-            experiment, tuned, experiment.tables(untuned, self._progress, baseline=False)["untuned"]
-        ).better:
+        if (tuned - baseline)[:, FITNESS].mean() >= -LEAST_GAIN and self._beats_the_untuned(tuned):
             words = f"As good as {active.name} and better than untuned, and it has today's labels."
             return replace(verdict, better=True, words=words)
         return verdict
+
+    def _outdates(self, earlier: Run) -> bool:
+        """Whether this is the same method again, on labels that have changed since."""
+        is_relabelled = earlier.options.get("labels") != self._experiment.labels_digest
+        return earlier.method == self._leader.name and is_relabelled
+
+    def _beats_the_untuned(self, tuned: np.ndarray) -> bool:
+        experiment = self._experiment
+        by_fold = dict.fromkeys(experiment.held_out, self._store.profiles.default())
+        tables = experiment.tables({"untuned": by_fold}, self._progress, baseline=False)
+        return Verdict.of(experiment, tuned, tables["untuned"]).better
 
     def _save(self, run: Run, name: str | None) -> Run:
         store, learned = self._store, self._leader.learned
@@ -179,9 +183,8 @@ class Tuning:
             wanted = name or f"{run.method}-{run.run}"
             while wanted in store.profiles.names():  # taken while this ran
                 wanted += f"-{run.run}"
-            store.profiles.add(
-                wanted, self._leader.best_so_far or self._experiment.start.named.profile, run.run
-            )
+            profile = self._leader.best_so_far or self._experiment.start.named.profile
+            store.profiles.add(wanted, profile, run.run)
             store.runs.save_split(run.run, self._experiment.split(list(learned)), learned)
             return store.runs.save(replace(run, profile=wanted))
 
