@@ -50,11 +50,9 @@ def at_full_size(relevant: np.ndarray, items: Labelled, query: int) -> np.ndarra
 
 
 def sampled(places: np.ndarray, most: int, seed: int) -> np.ndarray:
-    return (
-        places
-        if len(places) <= most
-        else np.sort(np.random.default_rng(seed).choice(places, most, replace=False))
-    )
+    if len(places) <= most:
+        return places
+    return np.sort(np.random.default_rng(seed).choice(places, most, replace=False))
 
 
 def evaluate(

@@ -31,21 +31,30 @@ def deal(items: Labelled, known: np.ndarray, seed: int, *, once: bool = False) -
 
     Many items, or `once`, give the single fold 0. Groups are dealt label by label, so folds are alike.
     """
-    groups, first = np.unique(items.groups[known == UNSEEN], return_index=True)
-    labels = items.labels[known == UNSEEN][first]
+    unseen, taken = known == UNSEEN, np.unique(known[known >= 0])
+    groups, first = np.unique(items.groups[unseen], return_index=True)
+    labels = items.labels[unseen][first]
     order = np.lexsort((np.random.default_rng(seed).random(len(groups)), labels))
-    turns, taken = np.arange(len(groups)), np.unique(known[known >= 0])
+    groups, labels = groups[order], labels[order]
+    # Settled folds decide whether there are several.
+    cross_validates = len(taken) > 1 if len(taken) else not once and len(items) <= MOST_TO_CROSS_VALIDATE
     fold_of_group = np.full(items.groups.max() + 1, TRAINED)
-    if len(taken) > 1 or not (len(taken) or once or len(items) > MOST_TO_CROSS_VALIDATE):
+    if cross_validates:
         choices = taken if len(taken) else np.arange(FOLDS)
-        fold_of_group[groups[order]] = choices[_turns(labels[order]) % len(choices)]
+        fold_of_group[groups] = choices[_turns(labels) % len(choices)]
     else:
         wanted = HELD_OUT_SHARE * len(items) - np.count_nonzero(known >= 0)
-        share = np.clip(wanted / max(int((known == UNSEEN).sum()), 1), 0, 1)
-        held_out = np.ceil((turns + 1) * share) > np.ceil(turns * share)
-        fold_of_group[groups[order[held_out]]] = taken[0] if len(taken) else 0
-    folds = np.where(known == UNSEEN, fold_of_group[items.groups], known)
-    return np.where(folds == folds[folds >= 0].min(initial=FOLDS), folds, TRAINED) if once else folds
+        share = np.clip(wanted / max(int(unseen.sum()), 1), 0, 1)
+        fold_of_group[groups[_evenly_marked(len(groups), share)]] = taken[0] if len(taken) else 0
+    folds = np.where(unseen, fold_of_group[items.groups], known)
+    if once:  # only the first fold is held out
+        folds[folds != folds[folds >= 0].min(initial=FOLDS)] = TRAINED
+    return folds
+
+
+def _evenly_marked(count: int, share: float) -> np.ndarray:
+    """A mask that is true for this share of its places, from the first on."""
+    return np.diff(np.ceil(np.arange(count + 1) * share)) > 0
 
 
 def _turns(labels: np.ndarray) -> np.ndarray:

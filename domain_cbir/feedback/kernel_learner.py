@@ -24,7 +24,8 @@ def rank(judged: Judgements, among: np.ndarray, k: int) -> tuple[np.ndarray, np.
     known[1:, 0] = known[0, 1:]
     # Matching slices is one-way, so the kernel is made symmetric and its negative part is dropped.
     strengths, modes = np.linalg.eigh((known + known.T) / 2)
-    weights = modes @ (modes.T @ np.concatenate([[1], judged.relevant]) / (np.maximum(strengths, 0) + RIDGE))
+    targets = np.concatenate([[1], judged.relevant])  # the query is relevant to itself
+    weights = modes @ (modes.T @ targets / (np.maximum(strengths, 0) + RIDGE))
     return items, np.exp(-2 * (weights @ likeness))
 
 
@@ -35,11 +36,7 @@ def _shortlist(judged: Judgements, among: np.ndarray, k: int) -> np.ndarray:
     if len(among) <= size:
         return among
     relevant = judged.items[judged.relevant]
-    scouts = [
-        judged.query,
-        *map(judged.probes, relevant[evenly_spaced(len(relevant), SCOUTS)] if len(relevant) else []),
-    ]
+    chosen = relevant[evenly_spaced(len(relevant), SCOUTS)] if len(relevant) else []
+    scouts = [thinned(judged.query, FRAMES_OF_AN_ITEM), *map(judged.probes, chosen)]
     each = max(k, size // len(scouts))
-    return np.unique(
-        [ranker.nearest(thinned(one, FRAMES_OF_AN_ITEM), each, among=among)[0] for one in scouts]
-    )
+    return np.unique([ranker.nearest(scout, each, among=among)[0] for scout in scouts])

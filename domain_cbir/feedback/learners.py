@@ -26,16 +26,17 @@ def rerank(
         raise CbirError(
             f"A query takes up to {MOST_JUDGEMENTS:,} judgements. With more, use `label` and `tune`."
         )
-    open_ = allowed.copy()
-    open_[judged.items] = False
+    unjudged = allowed.copy()
+    unjudged[judged.items] = False
     if learner == "auto":
-        items, distances = kernel_learner.rank(judged, np.flatnonzero(open_), k)
+        items, distances = kernel_learner.rank(judged, np.flatnonzero(unjudged), k)
     else:
-        items, distances = weight_learners.rank(learner, judged, np.flatnonzero(open_), k, seed)
-    leading = np.isin(items, judged.items[judged.relevant]) & allowed[items]
-    if leading.any() and open_[items].any():  # distances must still rise down the list
-        distances[leading] *= min(1, distances[open_[items]].min() / max(distances[leading].max(), 1e-12))
-        distances[leading] = np.minimum(distances[leading], distances[open_[items]].min())
-    shown = np.flatnonzero(leading | open_[items])
+        items, distances = weight_learners.rank(learner, judged, np.flatnonzero(unjudged), k, seed)
+    leading, following = np.isin(items, judged.items[judged.relevant]) & allowed[items], unjudged[items]
+    if leading.any() and following.any():  # distances must still rise down the list
+        limit = distances[following].min()
+        distances[leading] *= min(1, limit / max(distances[leading].max(), 1e-12))
+        distances[leading] = np.minimum(distances[leading], limit)
+    shown = np.flatnonzero(leading | following)
     best = shown[np.lexsort((items[shown], distances[shown], ~leading[shown]))[:k]]
     return items[best], distances[best]

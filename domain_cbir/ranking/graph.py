@@ -37,10 +37,8 @@ class Graph(Layer):
 def _links(anchors: Anchors, frames: Vectors) -> np.ndarray:
     """(frames, nodes): the chance of a step from each frame to each of its nearest nodes."""
     distances = anchors.ranker.frame_distances(frames, anchors.rows).T
-    count = min(
-        int(np.clip(len(anchors.rows) // _NODES_PER_NEIGHBOUR, _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS)),
-        len(anchors.rows),
-    )
+    nodes = len(anchors.rows)
+    count = min(int(np.clip(nodes // _NODES_PER_NEIGHBOUR, _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS)), nodes)
     reach = np.partition(distances, count - 1)[:, count - 1 : count]
     weights = np.exp(-np.square(np.minimum(distances / (reach + 1e-9), 2))) * (distances <= reach)
     return weights / weights.sum(axis=1, keepdims=True)
@@ -48,9 +46,8 @@ def _links(anchors: Anchors, frames: Vectors) -> np.ndarray:
 
 def _places_of_nodes(anchors: Anchors) -> np.ndarray:
     """The slowest modes of a random walk, each shrunk by how far it dies away in `STEPS` steps."""
-    links = _links(
-        anchors, {key: matrix[anchors.rows] for key, matrix in anchors.ranker.vectors.items()}
-    ).astype(float)
+    nodes = {key: matrix[anchors.rows] for key, matrix in anchors.ranker.vectors.items()}
+    links = _links(anchors, nodes).astype(float)
     roots = np.sqrt(links.sum(axis=0))
     walk = (links / roots).T @ (links / roots)
     # The mode that is the same everywhere says nothing. It is taken out by name, since islands tie with it.

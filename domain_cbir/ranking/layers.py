@@ -9,7 +9,7 @@ import numpy as np
 
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.ranking.measure import Measure, evenly_spaced
-from domain_cbir.ranking.ranker import Explanation, Ranker, Vectors, in_pieces
+from domain_cbir.ranking.ranker import Explanation, Ranker, Vectors, bytes_a_frame, in_pieces
 
 # Gives the array of this name, building it only if it has not been kept.
 Remember = Callable[[str, Callable[[], np.ndarray]], np.ndarray]
@@ -29,7 +29,7 @@ class Anchors:
 
 
 def anchor_rows(vectors: Vectors) -> np.ndarray:
-    most = _ANCHOR_BYTES // sum(matrix[0].nbytes for matrix in vectors.values())
+    most = _ANCHOR_BYTES // bytes_a_frame(vectors)
     return evenly_spaced(len(next(iter(vectors.values()))), int(np.clip(most, 16, MOST_ANCHORS)))
 
 
@@ -105,13 +105,9 @@ class LayeredRanker(Ranker):
             profile, {**plain.vectors, self._name: mapped}, plain.starts, plain.measures, plain.derived
         )
         halves = np.full(mapped.shape[1], 0.5, np.float32)  # which puts vectors at right angles 1 apart
-        self._measures = [
-            (
-                _LayerTerm(self._name, (), "euclidean"),
-                Measure("euclidean", halves, halves, halves).times(profile.share),
-            ),
-            *((term, measure.times(1 - profile.share)) for term, measure in self._measures),
-        ]
+        of_layer = Measure("euclidean", halves, halves, halves).times(profile.share)
+        of_features = [(term, measure.times(1 - profile.share)) for term, measure in self._weighted]
+        self._weighted = [(_LayerTerm(self._name, (), "euclidean"), of_layer), *of_features]
 
     @property
     def plain(self) -> Ranker:

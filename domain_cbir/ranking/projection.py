@@ -99,6 +99,5 @@ def relative_chances(scores: np.ndarray) -> np.ndarray:
 def _directions(inputs: int) -> np.ndarray:
     """Random signs. They come from a hash, since a library's generator may change under a stored profile."""
     stream = hashlib.shake_128(b"domain-cbir projection").digest(inputs * FREQUENCIES // 8)
-    return np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(inputs, FREQUENCIES) * np.float32(
-        2
-    ) - np.float32(1)
+    bits = np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(inputs, FREQUENCIES)
+    return bits * np.float32(2) - np.float32(1)

@@ -56,14 +56,15 @@ class Ranker:
     ) -> None:
         self.profile, self.vectors = profile, vectors
         self._derive, self._derived = derive, dict[str, np.ndarray]()
-        self._keeps_pools = derive is not None  # for one search alone, they cost more than they save
+        self._pools_pay = derive is not None  # if they are stored, or from the second search on
         count = self._checked_count(vectors)
         self._every_row = np.arange(count)
         self.starts = np.arange(count + 1) if starts is None else _checked_starts(np.asarray(starts), count)
+        self._one_frame_each = len(self) == count
         fitted = measures or [Measure.fit(term, vectors[term.key]) for term in profile.terms]
         total = sum(term.weight for term in profile.terms)
         self.measures = list(fitted)  # as fitted, before any weight
-        self._measures = [
+        self._weighted = [
             (term, measure.with_parts(term.parts).times(term.weight / total))
             for term, measure in zip(profile.terms, fitted, strict=True)
             if term.weight
@@ -94,11 +95,13 @@ class Ranker:
             raise CbirError(f"Cannot return {k} items. Ask for at least 1.")
         among = None if among is None else self._checked_items(among)
         count, candidates = self._checked_count(query), len(self) if among is None else len(among)
-        if count * candidates * len(self._every_row) > EXHAUSTIVE_PAIRS * len(self):
-            among = among if exact or count <= LONGEST_EXACT else self._shortlist(query, k, among)
-        if count == 1 and len(self) == len(self._every_row) and candidates > max(_FEWEST_TO_BOUND, 4 * k):
-            among = self._not_ruled_out(query, k, among) if self._keeps_pools else among
-            self._keeps_pools = True
+        pairs = count * candidates * len(self._every_row) / len(self)
+        if pairs > EXHAUSTIVE_PAIRS and count > LONGEST_EXACT and not exact:
+            among = self._shortlist(query, k, among)
+        if count == 1 and self._one_frame_each and candidates > max(_FEWEST_TO_BOUND, 4 * k):
+            if self._pools_pay:
+                among = self._not_ruled_out(query, k, among)
+            self._pools_pay = True
         distances = self.distances(query, among)
         best = _smallest(distances, k)
         return best if among is None else among[best], distances[best]
@@ -107,13 +110,20 @@ class Ranker:
         """The distance from the query to every item, or to each of `among`."""
         count = self._checked_count(query)
         among = None if among is None else self._checked_items(among)
-        if len(self) == len(self._every_row) and count == 1:
+        if self._one_frame_each and count == 1:
             return self.frame_distances(query, self._every_row if among is None else among)[:, 0]
         return self._item_distances(query, np.arange(len(self)) if among is None else among)
 
+    def frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
+        """(rows, query frames), for a prepared query. Its shape is not checked."""
+        out = np.zeros((len(rows), len(query[self.profile.terms[0].key])), np.float32)
+        for term, measure in self._weighted:
+            measure.add_to(out, self.vectors[term.key], rows, query[term.key])
+        return out
+
     def distances_from_each(self, queries: Sequence[Vectors], among: np.ndarray) -> np.ndarray:
         """(queries, items), for prepared queries. Single frames share one pass over the items."""
-        if len(self) < len(self._every_row) or any(self._checked_count(query) > 1 for query in queries):
+        if not self._one_frame_each or any(self._checked_count(query) > 1 for query in queries):
             return np.array([self.distances(query, among) for query in queries])
         together = {key: np.concatenate([query[key] for query in queries]) for key in self.vectors}
         return self.frame_distances(together, self._checked_items(among)).T
@@ -125,12 +135,10 @@ class Ranker:
         pairs = self.frame_distances(query, rows)
         best = pairs.argmin(axis=0)
         by_feature, by_block = {}, {}
-        for term, measure in self._measures:
+        for term, measure in self._weighted:
             ours, theirs = query[term.key], self.vectors[term.key][rows[best]]
-            each = [
-                measure.between(theirs[i : i + 16], ours[i : i + 16]).diagonal()
-                for i in range(0, len(best), 16)
-            ]
+            pieces = (slice(first, first + 16) for first in range(0, len(best), 16))
+            each = [measure.between(theirs[piece], ours[piece]).diagonal() for piece in pieces]
             by_feature[term.title] = float(np.concatenate(each).mean())
             if measure.distance == "blocks":
                 gaps = [measure.by_part(theirs, np.array([i]), ours[i])[0] for i in range(len(best))]
@@ -160,19 +168,19 @@ class Ranker:
     def _shortlist(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray:
         items = np.arange(len(self)) if among is None else among
         for probes, frames, base, per_hit in ROUNDS:
-            if len(items) > 2 * (keep := base + per_hit * k):
-                items = items[
-                    np.sort(_smallest(self._item_distances(thinned(query, probes), items, frames), keep))
-                ]
+            keep = base + per_hit * k
+            if len(items) > 2 * keep:
+                rough = self._item_distances(thinned(query, probes), items, frames)
+                items = items[np.sort(_smallest(rough, keep))]
         return items
 
     def _not_ruled_out(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray | None:
         """For single frames. Blocks are long, and their pools bound the distance at little cost."""
-        if not any(measure.distance == "blocks" for _, measure in self._measures):
+        if not any(measure.distance == "blocks" for _, measure in self._weighted):
             return among
         rows = self._every_row if among is None else among
         bounds = np.zeros((len(rows), 1), np.float32)
-        for term, measure in self._measures:
+        for term, measure in self._weighted:
             ours, theirs = query[term.key], self.vectors[term.key]
             if measure.distance == "blocks":
                 pool = partial(_pools, term, measure)
@@ -204,12 +212,6 @@ class Ranker:
                 distances.append(kernels.mean_of_best(pairs, runs))
         return np.concatenate(distances)
 
-    def frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
-        out = np.zeros((len(rows), len(query[self.profile.terms[0].key])), np.float32)
-        for term, measure in self._measures:
-            measure.add_to(out, self.vectors[term.key], rows, query[term.key])
-        return out
-
     def _checked_count(self, vectors: Vectors) -> int:
         """The number of frames. The kernels do not check their bounds, so a wrong shape must stop here."""
         count = 0
@@ -239,13 +241,15 @@ def thinned(query: Vectors, most: int) -> Vectors:
     return {key: frames[evenly_spaced(len(frames), most)] for key, frames in query.items()}
 
 
+def bytes_a_frame(vectors: Vectors) -> int:
+    return sum(matrix[0].nbytes for matrix in vectors.values())
+
+
 def in_pieces(
     function: Callable[[Vectors], np.ndarray], vectors: Vectors, rows: np.ndarray
 ) -> Iterator[np.ndarray]:
     """The function of these rows, of so few at a time that memory stays small."""
-    step = int(
-        np.clip(_BYTES_AT_ONCE // sum(matrix[0].nbytes for matrix in vectors.values()), 1, _FRAMES_AT_ONCE)
-    )
+    step = int(np.clip(_BYTES_AT_ONCE // bytes_a_frame(vectors), 1, _FRAMES_AT_ONCE))
     for first in range(0, len(rows), step):
         yield function({key: matrix[rows[first : first + step]] for key, matrix in vectors.items()})
 

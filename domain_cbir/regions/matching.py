@@ -99,9 +99,8 @@ class Matcher:
                 row, column = divmod(int(costs.argmin()), costs.shape[1])
                 if math.isfinite(cost := float(costs[row, column])):
                     yield Spot(cost, frame, first + step * (column, row), sides)
-                costs[max(0, row - down) : row + down + 1, max(0, column - across) : column + across + 1] = (
-                    np.inf
-                )
+                rows = slice(max(0, row - down), row + down + 1)
+                costs[rows, max(0, column - across) : column + across + 1] = np.inf  # the next lies elsewhere
 
     def _refined(self, spot: Spot, plane: Plane, pyramid: Pyramid) -> Spot:
         """Three tries at a size, each time about the best so far and closer together."""
@@ -116,9 +115,8 @@ class Matcher:
         step = sides / self._fine.cells
         reach = np.ceil(self._fine.cells / self._coarse.cells) * step
         first, last = (np.clip(spot.centre + way * reach, sides / 2, 1 - sides / 2) for way in (-1, 1))
-        costs = self._costs(
-            self._fine, plane, pyramid, first, sides, np.rint((last - first) / step).astype(int) + 1
-        )
+        count = np.rint((last - first) / step).astype(int) + 1
+        costs = self._costs(self._fine, plane, pyramid, first, sides, count)
         row, column = divmod(int(costs.argmin()), costs.shape[1])
         between = _vertex(costs[row], column), _vertex(costs[:, column], row)
         return Spot(float(costs[row, column]), spot.frame, first + step * between, sides)
@@ -137,12 +135,7 @@ class Matcher:
         setting += _SCALE_WEIGHT * math.log(sides[0] / self._expected(plane)[0]) ** 2
         if self._in_body is not None and plane.body:
             start, stride = (first - plane.body[:2]) / plane.body[2:] - self._in_body, step / plane.body[2:]
-            across, down = (
-                np.exp(
-                    -(((start[axis] + stride[axis] * np.arange(count[axis])) / _POSITION_REACH) ** 2) / 2
-                ).astype(np.float32)
-                for axis in (0, 1)
-            )
+            across, down = (_nearness(start[axis] + stride[axis] * np.arange(count[axis])) for axis in (0, 1))
             setting += _POSITION_WEIGHT * (1 - np.outer(down, across))
         # The setting tells one patient's aorta in another. But a lesion that is very like the box should
         # win wherever it lies, so there is a limit to what the setting can cost.
@@ -170,6 +163,11 @@ class Matcher:
 
 def _distance(spot: Spot) -> float:
     return spot.distance
+
+
+def _nearness(offsets: np.ndarray) -> np.ndarray:
+    """1 at the box's own position in the body, falling to 0. `offsets` are in sides of the body."""
+    return np.exp(-((offsets / _POSITION_REACH) ** 2) / 2).astype(np.float32)
 
 
 def _apart(spots: list[Spot]) -> list[Spot]:

@@ -10,7 +10,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.feedback.judgements import Judgements
 from domain_cbir.feedback.learners import rerank
 from domain_cbir.ranking.layers import is_supervised
-from domain_cbir.ranking.ranker import thinned
+from domain_cbir.ranking.ranker import Ranker, thinned
 from domain_cbir.results import Hit, Progress, Result, Session, Vote
 from domain_cbir.searching import verdicts
 from domain_cbir.searching.hits import explained
@@ -67,20 +67,21 @@ class Searcher:
     def _by_frames(self, result: Result, query: Query, allowed: np.ndarray) -> Result:
         request, ranker, count = self._request, self._scan.ranker, max(self._request.k, _LOOKED_AT)
         session = self._session(query) if request.has_feedback else None
+
+        def nearest_by(ranker: Ranker) -> tuple[np.ndarray, np.ndarray]:
+            return ranker.nearest(query.vectors, count, among=np.flatnonzero(allowed), exact=request.exact)
+
         if session and session.verdicts:
             judged = self._judgements(query, session)
             numbers, distances = rerank(session.learner, judged, allowed, count, request.seed)
             hits = [_after_feedback(hit, session) for hit in self._hits(query, numbers, distances)]
         else:
-            among = np.flatnonzero(allowed)
-            numbers, distances = ranker.nearest(query.vectors, count, among=among, exact=request.exact)
+            numbers, distances = nearest_by(ranker)
             hits = self._hits(query, numbers, distances)
         outside = bool(hits) and not (session and session.relevant) and self._is_outside(query, numbers)
         if is_supervised(ranker.profile) and (query.own or query.kin) and not (session or outside):
             # A projection that learned this item's label, or its group's, would only repeat it.
-            numbers, distances = ranker.plain.nearest(
-                query.vectors, count, among=np.flatnonzero(allowed), exact=request.exact
-            )
+            numbers, distances = nearest_by(ranker.plain)
         vote = None if outside else self._vote(self._scan.ids[numbers].tolist(), distances.tolist())
         return replace(result, hits=hits, vote=vote, outside=outside, feedback=session)
 
@@ -94,11 +95,15 @@ class Searcher:
 
     def _session(self, query: Query) -> Session:
         """The stored judgements with the new ones on top. Storing those is the caller's last step."""
-        request, session = self._request, Session(None, query.item.id, "auto", None, 0, [], [])
+        request = self._request
+        session = Session(
+            name=None, item=query.item.id, learner="auto", started=None, rounds=0, relevant=[], irrelevant=[]
+        )
         if unknown := [item for item in request.verdicts if not self._scan.has(item)]:
             raise CbirError(f"There is no item {unknown[0]}. Judge hits by their id, not by their rank.")
         if request.session and (about := self._store.sessions.query_of(request.session)):
-            if about[0] != query.key and about[1] not in query.own:
+            key, item = about
+            if key != query.key and item not in query.own:
                 raise CbirError(
                     f"The session {request.session} is about another query. Give this one a new name."
                 )

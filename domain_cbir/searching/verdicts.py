@@ -45,11 +45,9 @@ def limit_of_likeness(store: Store, scan: Scan) -> float:
 def _limit(ranker: Ranker, sample: np.ndarray, groups: np.ndarray) -> float:
     if not groups.any():
         return np.inf  # one group shows nothing of how groups differ
-    nearest = [
-        ranker.distances(
-            thinned(ranker.frames_of(sample[at]), _FRAMES_OF_A_PROBE), sample[groups != groups[at]]
-        ).min()
-        for at in evenly_spaced(len(sample), _PROBES)
-    ]
+    nearest = []
+    for at in evenly_spaced(len(sample), _PROBES):
+        probe = thinned(ranker.frames_of(sample[at]), _FRAMES_OF_A_PROBE)
+        nearest.append(ranker.distances(probe, sample[groups != groups[at]]).min())
     low, high = np.percentile(nearest, [25, 75])
     return max(high + _SPREADS * (high - low), _LEAST_MARGIN * high, 1e-6)

@@ -7,6 +7,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.evaluation import leave_out, splits
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.labels.schemes import stored_scheme
+from domain_cbir.ranking.ranker import bytes_a_frame
 from domain_cbir.store.database import Store
 from domain_cbir.store.scan_cache import Scan, ScanCache
 from domain_cbir.weighting.bench import Bench
@@ -38,8 +39,7 @@ def bench_of(store: Store, domain: Domain, ids: set[int] | None, seed: int) -> t
 
 def _most_items(scan: Scan, items: Labelled) -> int:
     frames = np.minimum(np.diff(scan.ranker.starts)[items.numbers], MOST_FRAMES).mean()
-    frame_bytes = sum(matrix[0].nbytes for matrix in scan.ranker.vectors.values())
-    return int(np.clip(MOST_BYTES / (frames * frame_bytes), 60, MOST_ITEMS))
+    return int(np.clip(MOST_BYTES / (frames * bytes_a_frame(scan.ranker.vectors)), 60, MOST_ITEMS))
 
 
 def _require_two_shared_labels(items: Labelled) -> None:
