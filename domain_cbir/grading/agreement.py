@@ -38,10 +38,8 @@ def _agreement(panel: Panel, scheme: Scheme, seed: int) -> Agreement:
     table = np.array(
         [(own == got, own == got or bool(scheme.adjacent(own, got))) for own, got in pairs], float
     )
-    (exact, near), (exact_interval, near_interval) = (
-        table.mean(axis=0).tolist(),
-        intervals(table, tried.bales, seed),
-    )
+    exact, near = table.mean(axis=0).tolist()
+    exact_interval, near_interval = intervals(table, tried.bales, seed)
     order, counts = in_order(panel.names, scheme), Counter(pairs)
     return Agreement(
         photos=len(pairs),

@@ -8,16 +8,13 @@ import numpy as np
 
 from domain_cbir.errors import CbirError
 from domain_cbir.features import light
-from domain_cbir.grading.targets import Target, middle_of
+from domain_cbir.grading.targets import Target
+from domain_cbir.grading.tile_fitting import reading_of, true_light, with_tiles
 from domain_cbir.grading.tiles import Tile
 from domain_cbir.rigs import Calibration, Correction, DriftCheck, TileReading
 
 _UNSTATED = 100.0, 0.0  # which makes Rd relative to the white
-_LEAST_TO_HOLD_OUT = 4
-_WORST_RD, _WORST_PLUS_B = 2.5, 1.5  # a tile further off than this, after the fit, is a mistake
 _MOST_UNEVEN_PERCENT = 2.0
-# Pulls towards no correction, which settle what the tiles leave open: about one reading's noise, squared.
-_POWER_PULL, _YELLOW_PULL = 1e-4, 1e-5
 
 
 def calibration_from(
@@ -36,7 +33,8 @@ def calibration_from(
     correction = Correction((light.light_of(rd, plus_b) / white.cells).astype("<f4").tobytes())
     flat = Calibration(0, _date(date, [white]), white.size, mm_per_pixel, rd, plus_b, (), False, correction)
     if tiles:
-        return _with_tiles(flat, tiles)
+        _require_same_view(flat, [tile.photo for tile in tiles])
+        return with_tiles(flat, tiles)
     if not (last and last.tiles):
         return flat
     if (rd, plus_b) != before:
@@ -55,10 +53,8 @@ def is_on_another_scale(old: Calibration, new: Calibration) -> bool:
 
 def rescaled(flat: Calibration, model: Calibration) -> Calibration:
     """The first one's flat field, with the second one's white and tiles."""
-    ratio = light.light_of(model.white_rd, model.white_plus_b) / light.light_of(
-        flat.white_rd, flat.white_plus_b
-    )
-    gain = (light.gain_of(flat.correction) * ratio).astype("<f4").tobytes()
+    old, new = (light.light_of(one.white_rd, one.white_plus_b) for one in (flat, model))
+    gain = (light.gain_of(flat.correction) * (new / old)).astype("<f4").tobytes()
     return replace(
         model,
         date=flat.date,
@@ -68,19 +64,6 @@ def rescaled(flat: Calibration, model: Calibration) -> Calibration:
     )
 
 
-def _with_tiles(flat: Calibration, tiles: Sequence[Tile]) -> Calibration:
-    _require_same_view(flat, [tile.photo for tile in tiles])
-    correction = _fitted(flat.correction, tiles)
-    fitted = [_reading(correction, tile) for tile in tiles]
-    _require_fit(correction, fitted)
-    held_out, readings = len(tiles) >= _LEAST_TO_HOLD_OUT, []
-    for tile, reading in zip(tiles, fitted, strict=True):
-        others = [other for other in tiles if other is not tile]
-        shown = _reading(_fitted(flat.correction, others), tile) if held_out else reading
-        readings.append(replace(shown, residual=(reading.rd_error, reading.plus_b_error)))
-    return replace(flat, tiles=tuple(readings), held_out=held_out, correction=correction)
-
-
 def drift_from(
     calibration: Calibration, white: Target | None, tiles: Sequence[Tile], tolerance: float, date: str | None
 ) -> DriftCheck:
@@ -88,20 +71,11 @@ def drift_from(
     _require_same_view(calibration, photos)
     correction = calibration.correction
     residuals = {(one.rd, one.plus_b): one.residual for one in calibration.tiles}
-    readings = [_reading(correction, tile, residuals.get((tile.rd, tile.plus_b), (0, 0))) for tile in tiles]
+    readings = [reading_of(correction, tile, residuals.get((tile.rd, tile.plus_b), (0, 0))) for tile in tiles]
     unevenness = None
     if white:
-        # Against how it read on the day, since the tiles' fit may have moved it from its stated colour.
-        colour = calibration.white_rd, calibration.white_plus_b
-        then = light.rd_and_plus_b(_true(correction, light.light_of(*colour)))
-        now = light.rd_and_plus_b(_true(correction, white.cells * light.gain_of(correction)))
-        rd, plus_b = np.median(now, axis=(0, 1))
-        readings.append(
-            TileReading(
-                "the white", float(then[0]), float(then[1]), float(rd - then[0]), float(plus_b - then[1])
-            )
-        )
-        unevenness = float(100 * np.percentile(np.abs(now[..., 0] / rd - 1), 99))
+        reading, unevenness = _white_today(calibration, white)
+        readings.append(reading)
     drifted = [
         f"{one.name} reads {error:+.2f} in {scale}"
         for one in readings
@@ -121,52 +95,18 @@ def drift_from(
     )
 
 
-def _fitted(flat: Correction, tiles: Sequence[Tile]) -> Correction:
-    """A power for the camera's tone curve, a factor for Rd, and a plane for yellowness."""
-    seen = np.array([_flat_light(flat, tile) for tile in tiles])
-    true = np.array([light.light_of(tile.rd, tile.plus_b) for tile in tiles]) @ light.TO_RELATIVE_XYZ.T
-    logs = np.log([seen @ light.TO_RELATIVE_XYZ[1], true[:, 1]])
-    across, up = logs - logs.mean(axis=1, keepdims=True)
-    power = float((across @ up + _POWER_PULL) / (across @ across + _POWER_PULL))
-    _, y, z = (seen**power @ light.TO_RELATIVE_XYZ.T).T
-    factor = true[:, 1].sum() / y.sum()
-    design, lacking = factor * np.column_stack([y - z, y]), true[:, 1] - true[:, 2] - factor * (y - z)
-    slope, cast = np.linalg.solve(design.T @ design + np.diag([_YELLOW_PULL, 0]), design.T @ lacking)
-    # Z is Y less the yellowness, which is now (1 + slope) (Y - Z) + cast Y.
-    in_xyz = factor * np.array([[1, 0, 0], [0, 1, 0], [0, -slope - cast, 1 + slope]])
-    matrix = np.linalg.solve(light.TO_RELATIVE_XYZ, in_xyz @ light.TO_RELATIVE_XYZ)
-    return Correction(flat.gain, power, tuple(matrix.ravel().tolist()))
-
-
-def _flat_light(correction: Correction, tile: Tile) -> np.ndarray:
-    return np.median(middle_of(tile.photo.cells * light.gain_of(correction)), axis=(0, 1)).astype(float)
-
-
-def _true(correction: Correction, flat: np.ndarray) -> np.ndarray:
-    return flat**correction.power @ np.reshape(correction.matrix, (3, 3)).T
-
-
-def _reading(correction: Correction, tile: Tile, residual: tuple[float, float] = (0, 0)) -> TileReading:
-    rd, plus_b = light.rd_and_plus_b(_true(correction, _flat_light(correction, tile))).tolist()
-    return TileReading(
-        tile.name, tile.rd, tile.plus_b, rd - tile.rd - residual[0], plus_b - tile.plus_b - residual[1]
+def _white_today(calibration: Calibration, white: Target) -> tuple[TileReading, float]:
+    """Its reading, and how uneven its light is, in percent."""
+    # Against how it read on the day, since the tiles' fit may have moved it from its stated colour.
+    correction, stated = (
+        calibration.correction,
+        light.light_of(calibration.white_rd, calibration.white_plus_b),
     )
-
-
-def _require_fit(correction: Correction, readings: list[TileReading]) -> None:
-    worst = max(
-        readings, key=lambda one: max(abs(one.rd_error) / _WORST_RD, abs(one.plus_b_error) / _WORST_PLUS_B)
-    )
-    advice = "Check each tile's photo against its row, and that all were taken at one exposure."
-    if abs(worst.rd_error) > _WORST_RD or abs(worst.plus_b_error) > _WORST_PLUS_B:
-        raise CbirError(
-            f"The tiles do not fit one camera: {worst.name} is still off by {worst.rd_error:+.1f} in Rd and "
-            f"{worst.plus_b_error:+.1f} in +b. {advice}"
-        )
-    eigenvalues = np.linalg.eigvals(np.reshape(correction.matrix, (3, 3))).real
-    if not 0.4 < correction.power < 2.5 or eigenvalues.min() < eigenvalues.max() / 3:
-        names = ", ".join(one.name for one in readings[:10])
-        raise CbirError(f"The photos of {names} do not differ as their Rd and +b do. {advice}")
+    rd_then, plus_b_then = light.rd_and_plus_b(true_light(correction, stated)).tolist()
+    now = light.rd_and_plus_b(true_light(correction, white.cells * light.gain_of(correction)))
+    rd, plus_b = np.median(now, axis=(0, 1)).tolist()
+    unevenness = float(100 * np.percentile(np.abs(now[..., 0] / rd - 1), 99))
+    return TileReading("the white", rd_then, plus_b_then, rd - rd_then, plus_b - plus_b_then), unevenness
 
 
 def _require_same_view(calibration: Calibration, photos: Sequence[Target]) -> None:

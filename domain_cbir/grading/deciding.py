@@ -25,7 +25,8 @@ def decide(store: Store, number: int, code: str | None, leaf: str | None, by: st
             raise CbirError(f"The {what} is over the limit of {most:,} characters. Shorten it.")
     if not (grade := scheme_of(store).require(code) if code else sample.final_grade):
         raise CbirError(f"Sample {number} has no suggested grade to accept. Give it one with --grade.")
-    leaf = leaf_of({"leaf": leaf}) if leaf else sample.decision.leaf_grade if sample.decision else None
+    last_leaf = sample.decision.leaf_grade if sample.decision else None
+    leaf = leaf_of({"leaf": leaf}) if leaf else last_leaf
     if leaf and scheme_of(store).name == "usda" and leaf not in _USDA_LEAF_GRADES:
         raise CbirError(f"{leaf!r} is not a USDA leaf grade. Give one from 1 to 8.")
     store.samples.decide(number, Decision(grade, leaf, sample.grade, by.strip(), now(), note.strip()))

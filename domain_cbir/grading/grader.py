@@ -1,18 +1,19 @@
 """From the photos of a bale to its suggested grade, with all that a classer needs to check that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import numpy as np
 
-from domain_cbir.grades import Measured, Reference, Sample
+from domain_cbir.grades import Reference, Sample
 from domain_cbir.grading.inspecting import Photo
 from domain_cbir.grading.instrument import READINGS
 from domain_cbir.grading.panel import Verdict
+from domain_cbir.grading.reasons import doubts, faults
 from domain_cbir.grading.references import VOTED_ON, References, readings_in
 from domain_cbir.labels.hvi import leaf_of, lot_of, readings_of
-from domain_cbir.rigs import Calibration, DriftCheck
+from domain_cbir.rigs import DriftCheck
 from domain_cbir.store.records import Assignment
 
 _UNTRIED = 0.5  # the most confidence that references give which could not be tried on each other
@@ -47,7 +48,8 @@ class Grader:
             photo.measured(known.log_sharpness, colour.by_photo[at] if colour else None)
             for at, photo in enumerate(bale.photos)
         ]
-        reasons = list(dict.fromkeys([*self._doubts(colour, bale.row.label), *self._faults(bale, photos)]))
+        of_vote = doubts(colour, bale.row.label, known.scheme, self.least_confidence)
+        reasons = list(dict.fromkeys([*of_vote, *faults(bale.photos, photos, bale.lost, self.checks)]))
         rd, plus_b, area, count = (
             known.lines[name](value) if name in known.lines else value
             for name, value in zip(READINGS, readings_in(values).mean(axis=0).tolist(), strict=True)
@@ -84,55 +86,13 @@ class Grader:
             origins=origins,
         )
 
-    def _doubts(self, verdict: Verdict | None, stated: str | None) -> Iterator[str]:
-        if not verdict:
-            yield "no references: no other bale has a grade"
-            return
-        if verdict.unfamiliar:
-            yield "unfamiliar: it is like none of the references"
-        elif verdict.confidence is None:
-            yield "too few references: they cannot show how often a grade is right"
-        elif verdict.confidence < self.least_confidence:
-            yield (
-                f"borderline: between {verdict.grade} and {verdict.rivals[0]}"
-                if verdict.rivals
-                else f"uncertain: such a vote is right {verdict.confidence:.0%} of the time"
-            )
-        first, *others = verdict.by_photo
-        if any(other != first and not self.references.scheme.adjacent(first, other) for other in others):
-            yield f"mixed: its photos look like {' and '.join(dict.fromkeys(verdict.by_photo))}"
-        scheme = self.references.scheme
-        if (
-            stated
-            and scheme.grade_of(stated) != verdict.grade
-            and scheme.adjacent(stated, verdict.grade) is False
-        ):
-            yield f"disputed: the sheet says {stated}"
-
-    def _faults(self, bale: Bale, measured: list[Measured]) -> Iterator[str]:
-        yield from (f"incomplete: {name} cannot be used" for name in bale.lost)
-        for photo, values in zip(bale.photos, measured, strict=True):
-            which = f" ({values.name})" if measured[1:] else ""
-            yield from (fault + which for fault in photo.faults(values))
-            if rig := photo.origin.calibration:
-                yield from self._drift(rig, photo.taken)
-
-    def _drift(self, rig: Calibration, taken: str) -> Iterator[str]:
-        """The checks that count are the last before the photo, and the next on its day."""
-        checks = [check for check in self.checks if check.calibration == rig.id]
-        before = [check for check in checks if check.date <= taken][-1:]
-        after = [check for check in checks if check.date > taken and check.date[:10] == taken[:10]][:1]
-        last = max([rig.date, *(check.date for check in before + after)])[:10]
-        if failed := [check for check in before + after if not check.passed]:
-            yield f"drift: the rig failed its check of {failed[0].date[:10]}"
-        elif (date.fromisoformat(taken[:10]) - date.fromisoformat(last)).days > 1:
-            yield f"unchecked: the rig was last calibrated or checked on {last}"
-
     def _basis(self, bale: Bale) -> str:
         rigs, lines = [photo.origin.calibration for photo in bale.photos], self.references.lines
         if all(name in lines and lines[name].is_close for name in ("rd", "plus_b")):
             return "hvi"
-        return "tiles" if all(rig and rig.tiles for rig in rigs) else "white" if all(rigs) else "camera"
+        if all(rig and rig.tiles for rig in rigs):
+            return "tiles"
+        return "white" if all(rigs) else "camera"
 
     def _nearest(self, verdict: Verdict) -> list[Reference]:
         """The nearest photo of each of `k` bales, among them the nearest of the grade and of its rival."""
@@ -142,9 +102,8 @@ class Grader:
         firsts = order[np.sort(np.unique(kinds[order], return_index=True)[1])]
         nearest_of = {known.grades[rows[at]]: at for at in reversed(firsts.tolist())}
         wanted = [nearest_of[grade] for grade in (verdict.grade, *verdict.rivals[:1])]
-        chosen = sorted(
-            list(dict.fromkeys([*wanted, *firsts.tolist()]))[: self.k], key=verdict.distances.__getitem__
-        )
+        chosen = list(dict.fromkeys([*wanted, *firsts.tolist()]))[: self.k]
+        chosen.sort(key=lambda at: verdict.distances[at])
         return [
             Reference(
                 known.items[row].id or 0,

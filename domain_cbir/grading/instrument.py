@@ -11,10 +11,8 @@ READINGS = ("rd", "plus_b", "trash_area_percent", "trash_count")
 LEAST_BALES = 8
 _FOLDS = 50
 _LEAST_CORRELATION = 0.8
-_WORST_ERRORS = {
-    "rd": 2.0,
-    "plus_b": 1.0,
-}  # held out; a fit that is further off is no better than an estimate
+# Held out. A fit that is further off is no better than an estimate.
+_WORST_ERRORS = {"rd": 2.0, "plus_b": 1.0}
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,6 @@ def _line(ours: np.ndarray, theirs: np.ndarray, from_zero: bool) -> tuple[float,
     if from_zero:
         return (float(theirs.sum() / ours.sum()) if ours.any() else 1.0), 0.0
     (our_variance, shared), (_, their_variance) = np.cov(ours, theirs)
-    slope = (
-        shared / our_variance if shared > _LEAST_CORRELATION * np.sqrt(our_variance * their_variance) else 1
-    )
+    are_related = shared > _LEAST_CORRELATION * np.sqrt(our_variance * their_variance)
+    slope = shared / our_variance if are_related else 1
     return float(slope), float(theirs.mean() - slope * ours.mean())

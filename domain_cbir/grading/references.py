@@ -94,10 +94,10 @@ class References:
 
     def bale_code(self, name: str | None, digests: list[str]) -> int:
         """That of the references that these photos are, or else of those of the bale with this name."""
-        rows = (self.row_of_digest[digest] for digest in digests if digest in self.row_of_digest)
-        return next(
-            (int(self.bales[row]) for row in rows), self._code_of_name.get(as_typed(name or ""), NEW_BALE)
-        )
+        for digest in digests:
+            if digest in self.row_of_digest:
+                return int(self.bales[self.row_of_digest[digest]])
+        return self._code_of_name.get(as_typed(name or ""), NEW_BALE)
 
     @cached_property
     def _code_of_name(self) -> dict[str, int]:

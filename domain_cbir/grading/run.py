@@ -70,9 +70,10 @@ def _bales(store: Store, domain: Domain, order: Order, paths: list[str]) -> Bale
     )
     scheme = stored_scheme(store)
     stated = {bale: row.label for bale, row in bales.rows.items() if row.label}
-    if scheme and (
-        unknown := [f"{code} (bale {bale})" for bale, code in stated.items() if not scheme.grade_of(code)]
-    ):
+    unknown = [
+        f"{code} (bale {bale})" for bale, code in stated.items() if scheme and not scheme.grade_of(code)
+    ]
+    if scheme and unknown:
         raise CbirError(
             f"{order.sheet} has codes that are not grades of {scheme.described}: {first_few(unknown)}. "
             "Nothing was graded. Correct them, and run this again."

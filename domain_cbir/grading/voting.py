@@ -71,10 +71,13 @@ def _discriminants(known: Known) -> tuple[np.ndarray, np.ndarray]:
     """Fisher's axes, and for each the share of the scatter along it that lies between grades."""
     _, grade, counts = np.unique(known.grades, return_inverse=True, return_counts=True)
     centres = np.eye(len(counts))[grade].T @ known.values / counts[:, None]
-    within, between = (
-        gaps.T @ gaps / len(gaps) for gaps in (known.values - centres[grade], centres - centres.mean(axis=0))
-    )
+    within = _scatter(known.values - centres[grade])
+    between = _scatter(centres - centres.mean(axis=0))
     within = (1 - _SHRINKAGE) * within + np.diag(_SHRINKAGE * np.diag(within) + known.noise**2)
     whitening = np.linalg.inv(np.linalg.cholesky(within)).T
     apart, turn = np.linalg.eigh(whitening.T @ between @ whitening)
     return whitening @ turn, apart.clip(0) / (1 + apart.clip(0))
+
+
+def _scatter(gaps: np.ndarray) -> np.ndarray:
+    return gaps.T @ gaps / len(gaps)
