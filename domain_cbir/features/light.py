@@ -17,9 +17,8 @@ _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4).astype(np.float32)
 _FINEST = 65535
 # The nearest level to each of 65,536 steps of light.
-_ENCODED = np.searchsorted((_LINEAR[1:] + _LINEAR[:-1]) / 2, np.arange(_FINEST + 1) / _FINEST).astype(
-    np.uint8
-)
+_HALFWAY = (_LINEAR[1:] + _LINEAR[:-1]) / 2
+_ENCODED = np.searchsorted(_HALFWAY, np.arange(_FINEST + 1) / _FINEST).astype(np.uint8)
 
 
 def linear(rgb: np.ndarray) -> np.ndarray:

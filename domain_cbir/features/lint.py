@@ -18,6 +18,7 @@ MEASURED = (
     *("rd", "plus_b", "a", "log_rd_spread", "log_plus_b_spread", "log_a_spread"),
     *("root_trash_area", "root_trash_count", "log_sharpness"),
 )
+_RD, _PLUS_B, _L, _A = range(4)  # places in `colours_of`
 _LEAST_LINT = 0.3  # of a block, for it to have a colour
 _ROWS_A_BLOCK = 20  # that are enough for its colour; of twice as many or more, some are passed over
 _LEAST_SPREAD = 0.05
@@ -74,7 +75,8 @@ def colours_of(lit: np.ndarray) -> np.ndarray:
 
 def measurements(lint: Lint) -> np.ndarray:
     """The values that `MEASURED` names. Roots and logarithms make their noise alike at every level."""
-    (fine, coarse), used = lint.contrasts, [0, 1, 3]
+    fine, coarse = lint.contrasts
+    used = [_RD, _PLUS_B, _A]
     return np.concatenate(
         [
             colours_of(lint.mean)[used],
@@ -91,7 +93,7 @@ def matched_blocks(lint: Lint) -> np.ndarray:
     It is the blocks' mean Fourier feature: the product of two photos' vectors is near the mean, over all
     pairs of their blocks, of a Gaussian of the pair's difference.
     """
-    phases = (colours_of(lint.blocks)[:, [2, 3, 1]] / _ALIKE @ _frequencies()).astype(np.float32)
+    phases = (colours_of(lint.blocks)[:, [_L, _A, _PLUS_B]] / _ALIKE @ _frequencies()).astype(np.float32)
     return np.concatenate([wave(phases).mean(axis=0, dtype=float) for wave in (np.cos, np.sin)]) / _WAVES**0.5
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from domain_cbir.features import lint_kernels, runs
+from domain_cbir.features import lint_kernels, pixel_runs
 
 # Depth is how much darker a pixel is than its surroundings, as a share of their sRGB level.
 LEAST_DEPTH = 0.2  # at a particle's darkest point; about 40% less light
@@ -33,14 +33,14 @@ class Trash:
     @property
     def mask(self) -> np.ndarray:
         mask = np.zeros(self.shape, bool)
-        runs.paint(mask, self.particles, True)
+        pixel_runs.paint(mask, self.particles, True)
         return mask
 
     @property
     def clear(self) -> np.ndarray:
         """True where there is neither a particle nor a rim."""
         clear = np.ones(self.shape, bool)
-        runs.paint(clear, np.concatenate([self.particles, self.rims]), False)
+        pixel_runs.paint(clear, np.concatenate([self.particles, self.rims]), False)
         return clear
 
 
@@ -48,12 +48,12 @@ def find_trash(grey: np.ndarray) -> Trash:
     """`grey` is (rows, columns) uint8."""
     depth = _surroundings(grey).ravel()
     dim = lint_kernels.turn_to_depth(depth, grey.ravel(), np.float32(LEAST_DEPTH / 2)).reshape(grey.shape)
-    dark = _cores(depth, runs.runs_of(dim), grey.shape[1])
-    spots, count = runs.spots_of(dark, grey.shape[1])
-    sizes, inner, deepest = runs.summarised(depth, dark, spots, count)
+    dark = _cores(depth, pixel_runs.runs_of(dim), grey.shape[1])
+    spots, count = pixel_runs.spots_of(dark, grey.shape[1])
+    sizes, inner, deepest = pixel_runs.summarised(depth, dark, spots, count)
     large = (deepest > LEAST_DEPTH) & (sizes >= LEAST_PIXELS)
     rims, owners = _rims(grey.shape, dark.compress(large[spots], axis=0), spots[large[spots]], count)
-    outer = runs.summarised(depth, rims, owners, count)[1]
+    outer = pixel_runs.summarised(depth, rims, owners, count)[1]
     is_particle = large & (inner - outer > np.maximum(_LEAST_STEP, _SHARPNESS * inner))
     particles, rims = dark.compress(is_particle[spots], axis=0), rims.compress(is_particle[owners], axis=0)
     return Trash(grey.shape, particles, rims, deepest[is_particle])
@@ -61,10 +61,10 @@ def find_trash(grey: np.ndarray) -> Trash:
 
 def _cores(depth: np.ndarray, dim: np.ndarray, width: int) -> np.ndarray:
     """Of each dim spot that is deep enough, the runs that lie within its edge."""
-    spots, count = runs.spots_of(dim, width)
-    deepest = runs.summarised(depth, dim, spots, count)[2][spots]
+    spots, count = pixel_runs.spots_of(dim, width)
+    deepest = pixel_runs.summarised(depth, dim, spots, count)[2][spots]
     enough = deepest > LEAST_DEPTH
-    return runs.parts_above(depth, dim.compress(enough, axis=0), _edge_depths(deepest[enough]))
+    return pixel_runs.parts_above(depth, dim.compress(enough, axis=0), _edge_depths(deepest[enough]))
 
 
 def _edge_depths(deepest: np.ndarray) -> np.ndarray:
@@ -77,11 +77,11 @@ def _rims(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The runs around these, and the spot of each. Where two rims meet, the later spot has the pixel."""
     labels = np.zeros(shape, np.uint16 if count < 2**16 else np.float32)
-    runs.paint(labels, dark, spots + 1)
+    pixel_runs.paint(labels, dark, spots + 1)
     reach = 2 * max(round(_RIM * max(shape)), 2) + 1
     cv2.dilate(labels, np.ones((reach, reach), np.uint8), dst=labels)
-    runs.paint(labels, dark, 0)
-    rims = runs.runs_of(labels)
+    pixel_runs.paint(labels, dark, 0)
+    rims = pixel_runs.runs_of(labels)
     return rims, labels.take(rims[:, 0]).astype(np.intp) - 1
 
 

@@ -46,7 +46,8 @@ def parametric_wavelet(
 def wavelet_statistics(grey: np.ndarray) -> np.ndarray:
     """Mean and variance of the magnitudes in the 13 subbands of 4 db2 levels, finest first."""
     levels = np.array(list(_moments_by_level(grey, 4)))
-    return (np.vstack([*levels[:, 1:], levels[-1, 0]]) ** (1, 2)).ravel()
+    details, last_approximation = levels[:, 1:], levels[-1, 0]
+    return (np.vstack([*details, last_approximation]) ** (1, 2)).ravel()  # deviations become variances
 
 
 def wavelet_moments(grey: np.ndarray) -> np.ndarray:
