@@ -46,11 +46,16 @@ def create_app(bench: Workbench) -> FastAPI:
     app.state.bench = bench
     app.add_middleware(Guard, bench=bench)
     token = Depends(HTTPBearer(auto_error=False))  # for the schema: the guard has checked it
-    is_graded = bench.collection.domain.is_graded
-    for part in (items, uploads, search, *[grading] * is_graded, tuning):
-        errors = {"model": Problem, "description": "Refused"}
+    if bench.collection.domain.is_graded:
+        for_scripts = [items, uploads, search, grading, tuning]
+        for_people = [signing_in, pages, grading_pages, api_docs]
+    else:
+        for_scripts = [items, uploads, search, tuning]
+        for_people = [signing_in, pages, api_docs]
+    errors = {"model": Problem, "description": "Refused"}
+    for part in for_scripts:
         app.include_router(part.router, prefix="/api", dependencies=[token], responses={"4XX": errors})
-    for part in (signing_in, pages, *[grading_pages] * is_graded, api_docs):
+    for part in for_people:
         app.include_router(part.router)
     app.mount("/static", StaticFiles(packages=[("domain_cbir.web", "static")]))
     return app

@@ -6,7 +6,7 @@ from starlette.responses import Response
 from domain_cbir.web.api import grading
 from domain_cbir.web.api.sample_shapes import ShownSample
 from domain_cbir.web.api.shapes import IdInPath
-from domain_cbir.web.pages import PageNumber, last_page, paging
+from domain_cbir.web.paging import PageNumber, last_page, paging
 from domain_cbir.web.rendering import page
 from domain_cbir.web.workbench import Visit, Visiting
 

@@ -1,9 +1,6 @@
 """The pages for browsing, searching and tuning."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import Annotated
-from urllib.parse import urlencode
 
 import numpy as np
 from fastapi import APIRouter, Path, Query
@@ -13,16 +10,15 @@ from domain_cbir import Hit, Item
 from domain_cbir.report.runs_page import charts_of
 from domain_cbir.web.api import items, search, tuning, uploads
 from domain_cbir.web.api.shapes import MOST_HITS, Count, IdInPath, Question, ShownItem, UploadId
+from domain_cbir.web.filter_choices import filter_choices
+from domain_cbir.web.paging import PageNumber, paging
 from domain_cbir.web.pictures import usual_window
 from domain_cbir.web.refusals import Refused
 from domain_cbir.web.rendering import OWN_STYLES, page
-from domain_cbir.web.site import VIEWER_FIELDS
 from domain_cbir.web.workbench import Visit, Visiting
 
 router = APIRouter(include_in_schema=False)
 PAGE_SIZE = 42
-PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]
-_SAMPLE, _MOST_FILTERS, _MOST_VALUES, _MOST_CHOICES = 200, 2, 12, 200
 
 
 @router.get("/")
@@ -41,7 +37,7 @@ def collection_page(
         text=text,
         where=where,
         has_pacs=bool(visit.bench.site.pacs),
-        filters=_filters(visit),
+        filters=filter_choices(visit.collection),
         paging=paging(number, found.total, PAGE_SIZE, text=text, where=where),
     )
 
@@ -103,25 +99,6 @@ def chart(visit: Visiting, run_id: IdInPath, number: Annotated[int, Path(ge=0, l
     raise Refused(404, f"Run {run_id} has no such chart. Open the run's page.")
 
 
-def last_page(total: int, size: int) -> int:
-    return max(-(-total // size), 1)
-
-
-def paging(number: int, total: int, size: int, **kept: str | list[str]) -> dict[str, object]:
-    """The links to the pages on either side, which keep the filters."""
-    last = last_page(total, size)
-
-    def link(to: int) -> str:
-        return f"?{urlencode({key: one for key, one in kept.items() if one} | {'page': to}, doseq=True)}"
-
-    return {
-        "number": number,
-        "last": last,
-        "previous": link(min(number - 1, last)) if number > 1 else None,
-        "next": link(number + 1) if number < last else None,
-    }
-
-
 def _search_page(
     visit: Visit, item: Item, asked: dict[str, object], pictures: str, upload: object
 ) -> Response:
@@ -136,41 +113,16 @@ def _search_page(
         windows=windows if len(windows) > 1 else [],
         window=usual_window(windows) if windows else "",
         profiles=visit.collection.profiles(),
-        filters=_filters(visit),
+        filters=filter_choices(visit.collection),
     )
 
 
-def _filters(visit: Visit) -> dict[str, dict[str, int]]:
-    """The commonest values of the label, and of the keys that sort the first items into few kinds."""
-    collection = visit.collection
-    keys = _keys_of_few_values(visit, collection.page(limit=_SAMPLE).items)
-    tallies = {key: collection.tally(key) for key in ("label", *keys)}
-    return {
-        key: dict(sorted(sorted(tally.items(), key=lambda entry: -entry[1])[:_MOST_CHOICES]))
-        for key, tally in tallies.items()
-        if tally
-    }
-
-
-def _keys_of_few_values(visit: Visit, sample: Iterable[Item]) -> list[str]:
-    values = defaultdict(list)
-    for item in sample:
-        for key, value in visit.collection.domain.meta_for_pages(item.meta).items():
-            values[key].append(value)
-    # The first items may be the many series of a few studies, but an identifier is never a kind.
-    kinds = {key: len(set(listed)) for key, listed in values.items() if key not in VIEWER_FIELDS}
-    few = [key for key, count in kinds.items() if 1 < count <= min(_MOST_VALUES, len(values[key]) / 3)]
-    return sorted(few, key=kinds.__getitem__)[:_MOST_FILTERS]
-
-
 def _for_the_viewer(hit: Hit) -> dict[str, object]:
-    blocks = list(hit.blocks.values())
+    blocks = next(iter(hit.blocks.values()), None)
     return {
         "id": hit.id,
         "frames": hit.frames,
         "matches": {match.query_frame: [match.frame, round(match.distance, 3)] for match in hit.matches},
         "place": {"frame": hit.place.frame, "outline": hit.place.outline} if hit.place else None,
-        "blocks": {"edges": blocks[0].edges, "values": np.round(blocks[0].values, 6).tolist()}
-        if blocks
-        else None,
+        "blocks": {"edges": blocks.edges, "values": np.round(blocks.values, 6).tolist()} if blocks else None,
     }

@@ -22,19 +22,15 @@ OWN_STYLES = {
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     bench, user = request.app.state.bench, getattr(request.state, "user", None)
-    html = (
-        _environment()
-        .get_template(template)
-        .render(
-            values,
-            path=request.scope["path"],
-            user=user,
-            is_named=user != TOKEN_HOLDER,
-            domain=bench.collection.domain,
-            title_of_collection=bench.collection.path.stem,
-            upload_bytes=bench.site.upload_bytes,
-        )
-    )
+    for_every_page = {
+        "path": request.scope["path"],
+        "user": user,
+        "is_named": user != TOKEN_HOLDER,
+        "domain": bench.collection.domain,
+        "title_of_collection": bench.collection.path.stem,
+        "upload_bytes": bench.site.upload_bytes,
+    }
+    html = _environment().get_template(template).render(values | for_every_page)
     return HTMLResponse(html.encode(errors="replace"), status)
 
 

@@ -42,9 +42,7 @@ def delete_session(visit: Visiting, name: str) -> None:
 
 
 def searched(visit: Visit, question: Question) -> Results:
-    query: int | Reading = question.item or (
-        visit.bench.uploads.use(visit.user, question.upload or "").reading(question.query)
-    )
+    query = _query_of(visit, question)
     try:
         results = _search(visit, query, question)
     except (Refused, NotFound):
@@ -66,6 +64,12 @@ def answer_of(visit: Visit, results: Results) -> Answer:
         skipped=Counter(one.reason for one in results.skipped),
         **{name: getattr(result, name) for name in ("vote", "outside", "place", "feedback")},
     )
+
+
+def _query_of(visit: Visit, question: Question) -> int | Reading:
+    if question.item:
+        return question.item
+    return visit.bench.uploads.use(visit.user, question.upload or "").reading(question.query)
 
 
 def _search(visit: Visit, query: int | Reading, question: Question) -> Results:
