@@ -1,35 +1,27 @@
-"""The optimizers by name, and their settings."""
+"""From an optimizer's name to its class and its settings."""
 
 from collections.abc import Mapping
+from pkgutil import resolve_name
 
 from domain_cbir.errors import CbirError
+from domain_cbir.optimizers import OPTIMIZERS
 from domain_cbir.optimizers.base import Optimizer
-from domain_cbir.optimizers.cuckoo import CuckooSearch
-from domain_cbir.optimizers.fish_swarm import FishSwarm, PlainFishSwarm
-from domain_cbir.optimizers.genetic import GeneticAlgorithm
-from domain_cbir.optimizers.gravitational import GravitationalSearch
-from domain_cbir.optimizers.particle_swarm import ParticleSwarm, RingSwarm
-from domain_cbir.optimizers.random_search import RandomSearch
-from domain_cbir.optimizers.settings import Range, Setting
+from domain_cbir.optimizers.settings import Range
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {
-    "gsa": GravitationalSearch,
-    "pso": ParticleSwarm,
-    "pso_ring": RingSwarm,
-    "ga": GeneticAlgorithm,
-    "cuckoo": CuckooSearch,
-    "fish": FishSwarm,
-    "fish_plain": PlainFishSwarm,
-    "random": RandomSearch,
-}
 PRESETS = ("default", "published")
+
+
+def optimizer_named(name: str) -> type[Optimizer]:
+    if name not in OPTIMIZERS:
+        raise CbirError(f"There is no optimizer {name!r}. Choose from: {', '.join(OPTIMIZERS)}.")
+    return resolve_name(OPTIMIZERS[name])
 
 
 def settings_for(
     name: str, preset: str = "default", changes: Mapping[str, float | str] | None = None
 ) -> dict[str, float]:
     """Every setting of an optimizer: the preset's values, with `changes` (numbers or typed text) on top."""
-    known = _settings_of(name)
+    known = optimizer_named(name).SETTINGS
     if preset not in PRESETS:
         raise CbirError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
     values = {key: each.published if preset == "published" else each.default for key, each in known.items()}
@@ -42,10 +34,4 @@ def settings_for(
 
 def sweep_ranges(name: str) -> dict[str, Range]:
     """Where a sweep looks for each setting. Both presets lie inside, and every combination is valid."""
-    return {key: setting.sweep for key, setting in _settings_of(name).items()}
-
-
-def _settings_of(name: str) -> dict[str, Setting]:
-    if name not in OPTIMIZERS:
-        raise CbirError(f"There is no optimizer {name!r}. Choose from: {', '.join(OPTIMIZERS)}.")
-    return OPTIMIZERS[name].SETTINGS
+    return {key: setting.sweep for key, setting in optimizer_named(name).SETTINGS.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from domain_cbir.errors import CbirError, require_whole
 from domain_cbir.optimizers.base import Space
-from domain_cbir.optimizers.catalogue import OPTIMIZERS, settings_for
+from domain_cbir.optimizers.catalogue import optimizer_named, settings_for
 
 MOST_BITS = 32
 
@@ -58,7 +58,7 @@ def optimize(
     if target is not None and math.isnan(target):
         raise CbirError("The target cannot be nan, which no fitness reaches. Give a number, or no target.")
     space = Space(int(dimensions), int(bits), None if start is None else _checked_start(start, dimensions))
-    optimizer = OPTIMIZERS[name](space, settings, np.random.default_rng(seed))
+    optimizer = optimizer_named(name)(space, settings, np.random.default_rng(seed))
 
     # A step and its best point go in with one append, so Ctrl-C cannot leave them out of step.
     trail: list[tuple[Step, np.ndarray]] = []

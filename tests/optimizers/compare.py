@@ -4,7 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from domain_cbir.optimizers.catalogue import OPTIMIZERS, PRESETS, settings_for
+from domain_cbir.optimizers import OPTIMIZERS
+from domain_cbir.optimizers.catalogue import PRESETS, settings_for
 from domain_cbir.optimizers.driver import optimize
 
 # The error at these offsets from the optimum: sphere, Rastrigin, and two that are all plateaus.

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from domain_cbir.optimizers.catalogue import OPTIMIZERS, settings_for, sweep_ranges
+from domain_cbir.optimizers import OPTIMIZERS
+from domain_cbir.optimizers.catalogue import optimizer_named, settings_for, sweep_ranges
 from domain_cbir.optimizers.driver import optimize
 
 SEARCHERS = [name for name in OPTIMIZERS if name != "random"]
@@ -143,6 +144,6 @@ def test_any_settings_that_a_sweep_draws_will_run(name, data, dimensions, bits):
 @pytest.mark.parametrize("name", OPTIMIZERS)
 @pytest.mark.parametrize("end", [0, 1])
 def test_settings_at_their_limits_will_run(name, end):
-    for key, setting in OPTIMIZERS[name].SETTINGS.items():
+    for key, setting in optimizer_named(name).SETTINGS.items():
         _, points = watched(name, sphere, 2, budget=60, settings={"population": 2, key: setting.limits[end]})
         assert len(points) == 60

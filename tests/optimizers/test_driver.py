@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from domain_cbir.errors import CbirError
-from domain_cbir.optimizers.catalogue import OPTIMIZERS, settings_for, sweep_ranges
+from domain_cbir.optimizers import OPTIMIZERS
+from domain_cbir.optimizers.catalogue import settings_for, sweep_ranges
 from domain_cbir.optimizers.driver import Step, optimize
 from domain_cbir.optimizers.random_search import RandomSearch
 

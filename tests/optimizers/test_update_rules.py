@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from domain_cbir.optimizers.base import Space
-from domain_cbir.optimizers.catalogue import OPTIMIZERS, settings_for
+from domain_cbir.optimizers.catalogue import optimizer_named, settings_for
 
 
 class Script:
@@ -27,7 +27,7 @@ class Script:
 
 def published(name, draws, *, dimensions=1, bits=7, **changes):
     settings = settings_for(name, "published", {"population": len(draws[0]), **changes})
-    return OPTIMIZERS[name](Space(dimensions, bits), settings, Script(draws))
+    return optimizer_named(name)(Space(dimensions, bits), settings, Script(draws))
 
 
 def after(optimizer, fitness, elapsed=0.5):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from domain_cbir import CbirError
-from domain_cbir.optimizers.catalogue import OPTIMIZERS
+from domain_cbir.optimizers import OPTIMIZERS
 from domain_cbir.weighting import search
 from domain_cbir.weighting.methods import METHODS
 from tests.builders import write_scan

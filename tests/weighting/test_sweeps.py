@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from domain_cbir import CbirError
-from domain_cbir.optimizers.catalogue import OPTIMIZERS, settings_for
+from domain_cbir.optimizers import OPTIMIZERS
+from domain_cbir.optimizers.catalogue import settings_for
 from domain_cbir.weighting import search
 from tests.weighting.samples import copy_of, folds_of, relabel
 
