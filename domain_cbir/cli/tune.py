@@ -8,13 +8,14 @@ import typer
 from domain_cbir.cli import terminal
 from domain_cbir.cli.history import save_runs_page, show_run
 from domain_cbir.cli.options import Conditions, Db, Html, Json, Scheduler, Seed, open_collection, parsed_where
+from domain_cbir.optimizers import OPTIMIZERS
 from domain_cbir.runs import Run
 
 if TYPE_CHECKING:
     from domain_cbir.collection import Collection
 
 INTERRUPTED = 130  # what a shell gives for Ctrl-C
-_OPTIMIZERS = "gsa, pso, pso_ring, ga, cuckoo, fish, fish_plain or random"
+_OPTIMIZERS = ", ".join(OPTIMIZERS)
 
 Method = Annotated[
     str, typer.Option(metavar="NAME", help="auto, weights, select, blocks, extraction, projection or graph.")
