@@ -190,7 +190,7 @@ def _term(token: str, default: str = "") -> Term:
             elif setting == "parts":
                 term = replace(term, parts=_parts(text))
             elif setting in feature.defaults:
-                settings[setting] = _setting(setting, text)
+                settings[setting] = _setting(setting, text, feature.defaults[setting])
             else:
                 raise ValueError(f"its settings are {', '.join([*feature.defaults, *_ALWAYS])}")
         except ValueError as error:
@@ -239,7 +239,7 @@ def _weight(text: str) -> float:
     return weights[0]
 
 
-def _setting(name: str, text: str) -> int | str | tuple[float, ...]:
+def _setting(name: str, text: str, default: object) -> float | str | tuple[float, ...]:
     if name == "model":
         if not text:
             raise ValueError(f"give a folder, or a hub id such as {naming.DEFAULT_MODEL}")
@@ -248,12 +248,16 @@ def _setting(name: str, text: str) -> int | str | tuple[float, ...]:
         if not re.fullmatch("[0-9a-f]{16}", text):
             raise ValueError("leave it out, and the model's own is taken")
         return text
-    if name in _WHOLE_NUMBERS:
-        low, high = _WHOLE_NUMBERS[name]
+    if isinstance(default, int):
+        low, high = _WHOLE_NUMBERS.get(name, (1, MAX_BINS))
         if not (text.isdecimal() and low <= int(text) <= high):
             raise ValueError(f"give a whole number from {low} to {high}")
         return int(text)
     numbers = _numbers(text)
+    if isinstance(default, float):
+        if len(numbers) > 1:
+            raise ValueError("give one number")
+        return numbers[0]
     if name in _BIN_WIDTHS and min(numbers) < 0:
         raise ValueError("give each bin's width, zero or more, such as 1/2/1")
     if name in _BIN_CENTRES and (len(numbers) < 2 or any(b - a < 1e-3 for a, b in pairwise(numbers))):
