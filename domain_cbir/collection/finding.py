@@ -102,8 +102,18 @@ class Finding(Base):
         from domain_cbir.searching.request import Request, verdicts_of
         from domain_cbir.searching.search import answer_all, store_round
 
-        verdicts, may_vote = verdicts_of(relevant, irrelevant), "label" not in map(meta_key, where or {})
-        request = Request(k, same_group, exact, slices, box, verdicts, learner, session, seed, may_vote)
+        request = Request(
+            k=k,
+            same_group=same_group,
+            exact=exact,
+            slices=slices,
+            box=box,
+            verdicts=verdicts_of(relevant, irrelevant),
+            learner=learner,
+            session=session,
+            seed=seed,
+            may_vote="label" not in map(meta_key, where or {}),
+        )
         with database.opened(self.path) as store:
             with store.reading():
                 with _ONE_SCAN_IS_BUILT_AT_A_TIME:

@@ -8,8 +8,10 @@ from domain_cbir.errors import CbirError, require_whole
 from domain_cbir.feedback.learners import require_learner
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
+    """The arguments of `Collection.search` that hold for each of its queries."""
+
     k: int
     same_group: bool
     exact: bool
