@@ -34,6 +34,9 @@ class Base:
     def __exit__(self, *_: object) -> None:
         self._scan = None  # unmaps the scan cache
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_scan": None}  # another process maps the cache for itself
+
     def __repr__(self) -> str:
         return f"<{self.domain.name} collection at {self.path}>"
 
