@@ -1,5 +1,6 @@
 """Processes of this machine, each with one thread, no voice, and no life beyond its parent's."""
 
+import multiprocessing.util
 import os
 import pickle
 import signal
@@ -7,8 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, ClassVar
 from uuid import uuid4
 
 import cloudpickle
@@ -23,6 +24,7 @@ _ONE_THREAD = dict.fromkeys(
 # highest limits that it would grow to by itself.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _IDLE_SECONDS = 120  # workers wait while a model runs here
+_BEFORE_QUEUES_CLOSE = 20
 
 _last_job: dict[str, Callable[[Any], Any]] = {}  # in a worker, by its token
 
@@ -38,6 +40,9 @@ class Processes(Workers):
         return partial(self.submit, run_job, uuid4().hex, cloudpickle.dumps(job))
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        # A daemon, such as a worker of a `multiprocessing.Pool` or of Dask, may have no children lest they
+        # outlive it. Ours end with it.
+        multiprocessing.current_process().daemon = False
         try:
             return self._pool().submit(function, *arguments)
         except loky.BrokenProcessPool as error:  # a worker died this instant
@@ -65,8 +70,20 @@ class Processes(Workers):
 class StandingProcesses(Processes):
     """They stay for the next caller, who is spared their start."""
 
+    _latest: ClassVar[loky.ProcessPoolExecutor]
+
     def _pool(self) -> loky.ProcessPoolExecutor:
-        return loky.get_reusable_executor(self.slots, **_settings())
+        pool = StandingProcesses._latest = loky.get_reusable_executor(self.slots, **_settings())
+        self._dismiss_at_exit()
+        return pool
+
+    @staticmethod
+    @cache
+    def _dismiss_at_exit() -> None:
+        """A child of `multiprocessing` waits for its own children, so would last until they time out."""
+        multiprocessing.util.Finalize(
+            None, lambda: StandingProcesses._latest.shutdown(), exitpriority=_BEFORE_QUEUES_CLOSE
+        )
 
 
 def run_job(token: str, pickled_job: bytes, task: Any) -> Any:
