@@ -4,7 +4,6 @@ A Dask worker is threaded, long-lived and perhaps shared. In it, a decoder would
 one would mute all, Numba's pool would be entered twice, and a crash would cost every task in hand.
 """
 
-import multiprocessing
 import pickle
 import threading
 import traceback
@@ -35,8 +34,6 @@ def relay(wanted: dict[str, str], token: str, job: bytes, task: bytes) -> Reply:
 
 def _child() -> Processes:
     if not getattr(_of_thread, "child", None):
-        # A nanny's worker is a daemon, which may have no children lest they outlive it. Ours end with it.
-        multiprocessing.current_process().daemon = False
         child = Processes(1)
         child.answer(child.submit(int))
         _of_thread.child = child
