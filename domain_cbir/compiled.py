@@ -1,23 +1,41 @@
 """Numba settings that every kernel shares."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache
 
 # Sums may be reordered, which lets them vectorise. Roots and divisions stay exact.
 _FAST_MATH = {"reassoc", "nsz", "nnan", "ninf"}
 
 
+class _CacheIfRoom(FunctionCache):
+    """Numba's own raises on a full disk or quota, from within the kernel's first call."""
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, code)
+
+
 def kernel(
     *, parallel: bool = False, inline: bool = False
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Compile on first use, and keep the machine code on disk for later processes."""
-    return njit(
-        cache=True,
+    """Compile on first use, and keep the machine code on disk for later processes, if there is a place."""
+    compile_lazily = njit(
         nogil=True,
         fastmath=_FAST_MATH,
         error_model="numpy",
         parallel=parallel,
         inline="always" if inline else "never",
     )
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = compile_lazily(function)
+        # A shared temporary folder is no such place: whoever could write there could plant code.
+        with suppress(RuntimeError):  # neither the install folder nor the home folder can be written
+            compiled._cache = _CacheIfRoom(function)
+        return compiled
+
+    return decorate
