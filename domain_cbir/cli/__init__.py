@@ -29,7 +29,6 @@ from domain_cbir.errors import CbirError
 app = typer.Typer(
     name="domain-cbir",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks show variables, which may hold a patient's name
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
