@@ -79,7 +79,8 @@ def _plugin(syntax: uid.UID, bits: float) -> str:
     for plugin in choices:
         if plugin in installed:
             return plugin
-    raise UnusableFile(f"{no_decoder}; install one with: pip install {next(iter(choices.values()))}")
+    commands = ", or ".join(f"pip install {package}" for package in choices.values())
+    raise UnusableFile(f"{no_decoder}; install one with: {commands}")
 
 
 def _choices(syntax: uid.UID, bits: float) -> dict[str, str]:
