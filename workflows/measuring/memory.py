@@ -1,6 +1,5 @@
 """Peak memory of a piece of work, with that of the processes that it starts. It needs Linux."""
 
-import multiprocessing
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -24,11 +23,7 @@ def peak_megabytes() -> float:
 
 
 def _measured(work: Callable[..., _Result], *arguments: Any) -> tuple[_Result, float]:
-    try:
-        return work(*arguments), peak_megabytes()
-    finally:
-        for worker in multiprocessing.active_children():  # this process cannot end while one idles
-            worker.terminate()
+    return work(*arguments), peak_megabytes()
 
 
 def _family(process: int) -> Iterator[int]:
