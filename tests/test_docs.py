@@ -1,12 +1,26 @@
+"""The docs' commands run, and their links lead somewhere. The cotton guide's run in tests/grading."""
+
+import os
 import re
+import shlex
+import subprocess
 from pathlib import Path
 
+import httpx2
+import numpy as np
 import pytest
 
-from tests.builders import write_album, write_labels, write_photo, write_scan
+from domain_cbir import Collection
+from domain_cbir.demo.dicom_writing import series_of, write_series
+from domain_cbir.demo.phantoms import ANATOMIES, phantom
+from domain_cbir.pacs import access
+from tests.builders import slices, write_album, write_labels, write_photo, write_scan
+from tests.pacs.servers import FakeWeb
+from tests.web.parts import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
+GUIDES = ["README.md", "docs/clinicians.md", "docs/cotton.md", "docs/tuning.md", "docs/methods.md"]
 
 
 def blocks(page, language):
@@ -17,20 +31,91 @@ def blocks(page, language):
 def files(tmp_path, monkeypatch):
     """What the examples speak of."""
     monkeypatch.chdir(tmp_path)
-    findings = [(f"archive/{name}", "ct_chest" if name in "AB" else "ct_head") for name in "ABCD"]
-    for folder, anatomy in [*findings, ("new_case", "ct_head")]:
-        write_scan(tmp_path / folder, folder, anatomy)
-    write_labels(tmp_path / "findings.csv", "path,label", findings)
+    for number, anatomy in enumerate(["ct_chest", "ct_chest", "ct_head", "ct_head"], start=1):
+        write_scan(tmp_path / f"archive/case-0{number}", f"patient {number}", anatomy)
+    chest = ANATOMIES["ct_chest"]
+    write_series(series_of(phantom(chest, np.random.default_rng(0), 8, 256), chest, "new"), Path("new_case"))
+    Path("findings.csv").write_text(blocks("docs/clinicians.md", "csv")[0])
     photos = write_album(tmp_path / "references")
     write_labels(tmp_path / "grades.csv", "path,label", [(path, path.parent.name) for path in photos])
     write_photo(tmp_path / "sample.jpg", 0)
 
 
-def test_the_readme_examples_run(files, cli, capsys):
-    lines = [line.split()[1:] for line in blocks("README.md", "sh")[1].splitlines() if line]
-    assert [cli(*line).code for line in lines] == [0] * len(lines)
+@pytest.fixture
+def pacs(monkeypatch):
+    monkeypatch.setattr(access, "_named", {})
+    for variable in [name for name in os.environ if name.startswith(access.VARIABLE)]:
+        monkeypatch.delenv(variable)
+    with FakeWeb(slices("in the PACS", StudyDate="20240610", AccessionNumber="A1234567")) as server:
+        yield server
+
+
+@pytest.fixture
+def follow(files, pacs, cli, monkeypatch):
+    """Does what a page's `sh` blocks say, line by line, and gives all that was printed."""
+
+    def do(line):
+        assert "://" not in line or line.startswith("export "), "only the test's own PACS may be asked"
+        match shlex.split(line.removeprefix(".venv/bin/"), comments=True):
+            case ["make", target]:  # CI runs the tests through it, and the demo from the wheel
+                return subprocess.check_output(["make", "--dry-run", target], cwd=ROOT, text=True)
+            case ["export", setting] if setting.startswith(f"{access.VARIABLE}="):
+                monkeypatch.setenv(access.VARIABLE, pacs.address)
+                return ""
+            case ["domain-cbir", "serve", db]:
+                with serving(db) as (_, address), httpx2.Client(timeout=60, trust_env=False) as browser:
+                    return browser.get(address, follow_redirects=True).raise_for_status().text
+            case ["domain-cbir", *arguments, ">", file]:
+                Path(file).write_text(do(shlex.join(["domain-cbir", *arguments])))
+                return ""
+            case ["domain-cbir", *arguments]:
+                outcome = cli(*arguments)
+                assert outcome.code == 0, f"{line}\n{outcome.err}"
+                return outcome.out
+        pytest.fail(f"This test cannot run: {line}")
+
+    def follow(page, *, tune_with=""):
+        lines = "".join(blocks(page, "sh")).replace("domain-cbir tune", f"domain-cbir tune {tune_with}")
+        return "".join(do(line) for line in lines.splitlines() if line)
+
+    return follow
+
+
+def indexed(db, domain, folder="references", **options):
+    collection = Collection.at(db, domain)
+    collection.index(folder, label_from_folder=True, **options)
+    return collection
+
+
+def test_the_readme(follow, capsys):
+    Path("demo").mkdir()
+    indexed("demo/medical.db", "medical", "archive")
+    assert "domain-cbir demo" in follow("README.md")
     exec(blocks("README.md", "python")[0], {})
-    assert "ct_head" in capsys.readouterr().out.splitlines()[0]
+    assert "nodule" in capsys.readouterr().out.splitlines()[0]
+
+
+def test_the_clinicians_guide(follow):
+    follow("docs/clinicians.md")
+    scans = Collection.open("scans.db")
+    assert [item.label for item in scans.items()] == ["nodule", "nodule", "normal", "normal", None]
+    assert [(one.name, one.rounds) for one in scans.sessions()] == [("nodule", 2)]
+
+
+def test_the_tuning_guide(follow):
+    write_album(Path("references"), each=6)
+    indexed("lots.db", "cotton", block_size=256)
+    other = Collection.create("other.db", "cotton")
+    follow("docs/tuning.md")
+    assert [profile.name for profile in other.profiles()] == ["default", "trial"]
+
+
+def test_the_published_methods(follow):
+    photos, lots = indexed("photos.db", "photo"), indexed("lots.db", "cotton")
+    indexed("album.db", "photo", features="method4")
+    indexed("scans.db", "medical", "archive", features="method5")
+    follow("docs/methods.md", tune_with="--budget 100")
+    assert [run.optimizer for run in photos.runs() + lots.runs()] == ["gsa", "ga", "pso"]
 
 
 def test_the_python_examples_run(files):
@@ -40,8 +125,21 @@ def test_the_python_examples_run(files):
     assert (names["report"].added, names["rows"][0], Path("similar.html").exists()) == (9, 0, True)
 
 
+@pytest.mark.parametrize("page", GUIDES)
+def test_a_guide_has_no_command_in_a_block_that_is_not_run(page):
+    rest = re.sub(r"```sh\n.*?```", "", (ROOT / page).read_text(), flags=re.S)
+    assert re.findall(r"^ *domain-cbir .*", rest, re.M) == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_the_readme_lists_every_page(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
     assert page.parent.name != "docs" or f"(docs/{page.name})" in PAGES[0].read_text()
