@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -33,34 +34,16 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    demo.demo,
-    index.index,
-    pacs.pacs,
-    index.label,
-    browse.items,
-    browse.info,
-    query.query,
-    feedback.sessions,
-    evaluate.evaluate,
-    tune.tune,
-    tune.sweep,
-    history.runs,
-    history.profiles,
-    calibrate.calibrate,
-    calibrate.scheme,
-    grade.grade,
-    grade.samples,
-    grade.decide,
-    serve.serve,
-    serve.users,
-    upkeep.check,
-    upkeep.backup,
-    upkeep.relocate,
-    upkeep.export,
-    upkeep.forget,
-):
-    app.command()(command)
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Fill a collection": [demo.demo, index.index, pacs.pacs, index.label, browse.items, browse.info],
+    "Search": [query.query, feedback.sessions, serve.serve, serve.users],
+    "Score and tune": [evaluate.evaluate, tune.tune, tune.sweep, history.runs, history.profiles],
+    "Grade cotton": [calibrate.calibrate, calibrate.scheme, grade.grade, grade.samples, grade.decide],
+    "Look after it": [upkeep.check, upkeep.backup, upkeep.relocate, upkeep.export, upkeep.forget],
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _show_version(wanted: bool) -> None:

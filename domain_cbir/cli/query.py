@@ -73,8 +73,8 @@ def query(
     """
     if csv + json + interactive > 1:
         raise typer.BadParameter("choose one of --csv, --json and --interactive.", param_hint="--csv")
-    conditions, region = parsed_where(where), _numbers(box, "--box", "120,80,64,48", (4,))
-    ends = _numbers(slices, "--slices", "10-20", (1, 2))
+    conditions, region = parsed_where(where), _numbers(box, r"-?\d{1,9}", (4,), "--box", "120,80,64,48")
+    ends = _numbers(slices, r"\d{1,9}", (1, 2), "--slices", "10-20")
     asked, collection = query_paths(paths, pacs, study, series, accession), open_collection(db)
     session = session or (f"{datetime.now():%Y-%m-%d-%H%M%S}" if interactive else None)
 
@@ -119,10 +119,9 @@ def query(
         show_results(results, collection.domain)
 
 
-def _numbers(text: str | None, option: str, example: str, counts: tuple[int, ...]) -> list[int]:
+def _numbers(text: str | None, pattern: str, counts: tuple[int, ...], option: str, example: str) -> list[int]:
     if text is None:
         return []
-    pattern = r"-?\d{1,9}" if "," in example else r"\d{1,9}"
     numbers = re.findall(pattern, text)
     if len(numbers) not in counts or re.sub(pattern, "", text).strip(" ,;:-x"):
         raise typer.BadParameter(f"write whole numbers, such as {example}.", param_hint=option)

@@ -12,7 +12,6 @@ from domain_cbir.pacs.address import Place
 from domain_cbir.pacs.connecting import connect
 from domain_cbir.pacs.selection import Day, Selection, Texts
 from domain_cbir.results import IndexReport, Progress, no_progress
-from domain_cbir.sources import DICOM_HEAD
 from domain_cbir.store import database
 
 
@@ -47,7 +46,7 @@ class FillingFromPacs(Filling):
         from domain_cbir.indexing.pacs_run import PacsRun, require_match
 
         require_whole("workers", workers or 1, 1, 512)
-        if not self.domain.recognises(DICOM_HEAD):
+        if not self.domain.is_dicom:
             raise CbirError(f"A {self.domain.name} collection cannot hold a PACS's scans. Use a medical one.")
         selection = Selection.of(study, series, accession, modality, since, until)
         access = Access(ae_title, move_port, None if ca_file is None else os.path.abspath(ca_file), timeout)

@@ -69,6 +69,7 @@ class Domain(ABC):
     hashes_groups = False
     quick_files = 32  # so many are decoded in less time than it takes to start workers
     is_graded = False  # whether it has a rig to calibrate, and samples to grade
+    is_dicom = False  # whether a PACS can hold its items
     label_keys: tuple[LabelKey, ...] = ()
 
     @cached_property

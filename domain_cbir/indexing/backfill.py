@@ -13,7 +13,6 @@ from domain_cbir.indexing.reading import Reader
 from domain_cbir.results import Progress
 from domain_cbir.store.database import Store
 from domain_cbir.store.profiles import DEFAULT
-from domain_cbir.store.records import Content
 
 _FILES_PER_COMMIT = 32
 
@@ -57,16 +56,19 @@ def add_features(store: Store, domain: Domain, profile: Profile, workers: Pool, 
     digests = {source: digest for digest, source in sorted(sources.items(), key=lambda entry: entry[1].path)}
     read = read_all(Reader(domain, store.settings.secret, terms), digests, workers)
     outcomes = enumerate(((digests[source], content) for source, content in read), 1)
+    reasons: dict[str, str] = {}
     while batch := list(islice(outcomes, _FILES_PER_COMMIT)):
         with store.writing():
             for _, (digest, content) in batch:
-                if isinstance(content, Content) and has_same_pictures(content.digest, digest):
+                if isinstance(content, str):
+                    reasons[digest] = content
+                elif has_same_pictures(content.digest, digest):
                     store.vectors.add(replace(content, digest=digest))
+                    reasons[digest] = content.problem or ""
         progress("Extracting features", batch[-1][0], len(sources))
     if left := store.files.lacking(term.key for term in terms):
-        raise CbirError(
-            f"The features cannot change, because {left[0].source.path} is missing or has changed"
-            f"{f', as have {len(left) - 1} more files' if left[1:] else ''}. "
-            f"{next_step(left[0].source)}; then run this again."
-        )
+        source, reason = left[0].source, reasons.get(left[0].digest)
+        others = f" ({len(left) - 1:,} more files are in the way too)" if left[1:] else ""
+        cause = f": {reason}" if reason else f" is missing or has changed. {next_step(source)}"
+        raise CbirError(f"The features cannot change{others}. {source.path}{cause}. Then run this again.")
     return len(sources)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError, UnusableFile
@@ -20,6 +21,14 @@ from domain_cbir.store.database import Store, own_paths
 from domain_cbir.store.records import Content, KnownFile
 
 COMMIT_SECONDS = 1.0  # the most work that a kill can undo
+
+
+class _Found(NamedTuple):
+    """`content` is None where these bytes are stored already."""
+
+    source: Source
+    digest: str
+    content: Content | None = None
 
 
 class IndexRun:
@@ -124,7 +133,7 @@ class IndexRun:
                 yield source
 
     def _decode(self, sources: list[Source], terms: tuple[Term, ...]) -> None:
-        ready: list[tuple[Source, Content | str]] = []  # a content, or the digest of a stored one
+        ready: list[_Found] = []
         done, committed = 0, time.monotonic()
 
         def advance() -> None:
@@ -142,7 +151,7 @@ class IndexRun:
                     if not self._store.files.has_tried(digest, self._domain.decoders):
                         yield source
                         continue
-                    ready.append((source, digest))
+                    ready.append(_Found(source, digest))
                 except UnusableFile as error:
                     self._skipped[source.path] = str(error)
                 advance()
@@ -156,19 +165,18 @@ class IndexRun:
             if isinstance(outcome, str):
                 self._skipped[source.path] = outcome
             else:
-                ready.append((source, outcome))
+                ready.append(_Found(source, outcome.digest, outcome))
             advance()
         self._record(ready)
 
-    def _record(self, ready: list[tuple[Source, Content | str]]) -> None:
+    def _record(self, ready: list[_Found]) -> None:
         files = self._store.files
         with self._store.writing():
-            for source, content in ready:
-                if isinstance(content, Content):
+            for source, digest, content in ready:
+                if content:
                     files.add(content)
-                digest, fresh = (content, False) if isinstance(content, str) else (content.digest, True)
                 volume = self._volume_of(os.path.dirname(source.file))
-                self._seen.add(files.link(source, volume, digest, fresh=fresh))
+                self._seen.add(files.link(source, volume, digest, fresh=content is not None))
         ready.clear()
 
     def _was_emptied(self, roots: list[str]) -> bool:

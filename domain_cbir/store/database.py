@@ -115,7 +115,7 @@ def create(path: Path, domain: str, features: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Made aside, so that a kill leaves a collection or none. A log that is left over would be played
         # into that, though, and some file systems have no links; then it is made in place.
-        if not any(map(os.path.exists, (path, f"{path}-wal"))):
+        if not (path.exists() or os.path.exists(f"{path}-wal")):
             with TemporaryDirectory(".partial", f"{path.name}.", path.parent) as aside:
                 _lay_out(Path(aside, path.name), domain, features)
                 with suppress(OSError):

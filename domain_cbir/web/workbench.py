@@ -19,7 +19,7 @@ from domain_cbir.web.users import Users
 
 class Workbench:
     def __init__(self, collection: Collection, site: Site) -> None:
-        if site.pacs and collection.domain.name != "medical":
+        if site.pacs and not collection.domain.is_dicom:
             raise CbirError(f"A {collection.domain.name} collection has no use for scans. Leave out --pacs.")
         folder = server_folder(collection.path)
         self.collection, self.site = collection, site

@@ -316,3 +316,15 @@ def test_order_and_batches_do_not_change_a_ranking(tmp_path_factory, tmp_path, o
     )
     assert len(first) == 3
     assert first == second
+
+
+def test_a_feature_that_cannot_be_extracted_is_not_put_down_to_a_missing_file(tmp_path, monkeypatch):
+    write_photo(tmp_path / "album/a.png", 0)
+    collection = Collection.create(tmp_path / "a.db", "photo", features="lbp")
+    collection.index(tmp_path / "album")
+    monkeypatch.setattr(
+        "domain_cbir.indexing.backfill.read_all",
+        lambda reader, sources, workers: ((source, "too large for the memory") for source in sources),
+    )
+    with pytest.raises(CbirError, match=r"a\.png: too large for the memory\. Then run this again"):
+        collection.index(tmp_path / "album", features="glcm")

@@ -25,6 +25,7 @@ class Medical(Domain):
     paths_are_private = True  # folders are often named after patients
     hashes_groups = True
     quick_files = 400
+    is_dicom = True
     label_keys = (
         LabelKey("series_uid", ("seriesuid", "seriesinstanceuid", "series")),
         LabelKey("study_uid", ("studyuid", "studyinstanceuid", "study")),
