@@ -150,7 +150,12 @@ def forget(
     if json:
         terminal.print_json(report)
         return
-    say(f"{'Erased' if report.erased else 'Would erase'} {_things(report)}.")
+    if report.items or report.samples or report.paths:
+        say(f"{'Erased' if report.erased else 'Would erase'} {_things(report)}.")
+    else:
+        say("Nothing of that ID is left." + " The `forget` that was cut short has ended." * report.erased)
+    if group is None and (others := sorted(set(report.items) - set(item or ()))):
+        note(f"That includes the items in the same files: {', '.join(map(str, others))}")
     if report.related:
         note(f"These stay, though they are of the same group: {counted(len(report.related), 'item')}")
         terminal.note_list((f"item {one}" for one in report.related), every=verbose)
