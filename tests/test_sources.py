@@ -2,7 +2,10 @@ import hashlib
 import os
 import struct
 import tracemalloc
+import warnings
 import zipfile
+import zlib
+from random import Random
 
 import pytest
 
@@ -17,8 +20,8 @@ def make(folder, *names):
         (folder / name).write_text(name)
 
 
-def zipped(path, members):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(path, members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", method) as archive:
         for name, data in members.items():
             archive.writestr(name, data)
     return path
@@ -56,6 +59,8 @@ def test_links_are_followed_once_and_a_folder_keeps_its_real_name(tmp_path):
 def test_a_pipe_is_not_opened(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert walked(tmp_path) == ([], {"pipe": "not a regular file"})
+    with pytest.raises(UnusableFile, match="not a regular file"):
+        Source(str(tmp_path / "pipe")).read()
 
 
 def test_an_empty_root_may_be_a_drive_that_is_away(tmp_path):
@@ -123,8 +128,8 @@ def test_a_member_is_not_inflated_beyond_the_size_that_it_states(tmp_path):
 
 
 def test_the_limits_on_size_and_members(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 4)
-    monkeypatch.setattr(sources, "MAX_ZIP_MEMBERS", 2)
+    monkeypatch.setattr(sources.source, "MAX_FILE_BYTES", 4)
+    monkeypatch.setattr(sources.zips, "MAX_MEMBERS", 2)
     make(tmp_path, "four", "five5")
     zipped(tmp_path / "a.zip", dict.fromkeys("123", ""))
     assert "more than 2 files" in walked(tmp_path)[1]["a.zip"]
@@ -143,3 +148,60 @@ def test_only_the_edited_member_of_a_zip_gets_a_new_stamp(tmp_path):
 def test_a_name_that_starts_alike_is_not_under_a_folder():
     assert is_under_any("/scans/a/1", {"/scans/a"})
     assert not is_under_any("/scans/ab/1", {"/scans/a"})
+
+
+def outcomes(path):
+    """Each member's bytes, or the reason for none."""
+    found = {}
+    for source in Walk([str(path)]):
+        try:
+            found[source.member] = source.read()
+        except UnusableFile as error:
+            found[source.member] = str(error)
+    return found
+
+
+def test_tightly_packed_members_share_an_allowance_and_the_smallest_come_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources.zips, "ALLOWANCE_BYTES", 250_000)
+    blank, noise = bytes(100_000), Random(0).randbytes(5000)
+    members = {"huge": bytes(300_000), "1": blank, "2": blank, "3": blank, "image": noise}
+    found = outcomes(zipped(tmp_path / "a.zip", members))
+    assert [name for name in members if found[name] == members[name]] == ["1", "2", "image"]
+    assert found["huge"] == found["3"]
+    assert "100 times its size" in found["huge"]
+
+
+def test_a_larger_zip_has_a_larger_allowance(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources.zips, "ALLOWANCE_BYTES", 250_000)
+    members = dict.fromkeys("12345", bytes(100_000)) | {"image": Random(0).randbytes(50_000)}
+    assert outcomes(zipped(tmp_path / "a.zip", members)) == members
+
+
+def test_members_that_overlap_are_not_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in "outer", "inner", "good":
+            archive.writestr(name, name)
+        outer, inner, _ = archive.infolist()
+        archive.fp.seek(30 + len("outer"))
+        both = archive.fp.read(inner.header_offset + len("inner"))  # all of the next member is in it
+        outer.file_size, outer.compress_size, outer.CRC = len(both), len(both), zlib.crc32(both)
+    found = outcomes(tmp_path / "a.zip")
+    assert (found["inner"], found["good"]) == (b"inner", b"good")
+    assert "overlaps" in found["outer"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_other_compressions_are_read(method, tmp_path):
+    members = {"noise": Random(0).randbytes(9000), "blank": bytes(9000), "empty": b""}
+    assert outcomes(zipped(tmp_path / "a.zip", members, method)) == members
+    member = Source(str(tmp_path / "a.zip"), "noise")
+    assert member.head() == members["noise"][:256]
+    assert member.digest() == hashlib.sha256(members["noise"]).hexdigest()
+
+
+def test_a_member_hidden_by_another_of_its_name_is_reported(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive, warnings.catch_warnings(action="ignore"):
+        for name, data in ("same", "1"), ("same", "1"), ("other", "1"), ("other", "2"):
+            archive.writestr(name, data)
+    found, problems = walked(tmp_path)
+    assert (found, list(problems)) == (["a.zip/other", "a.zip/same"], ["a.zip/other"])

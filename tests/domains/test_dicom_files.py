@@ -197,7 +197,7 @@ def test_no_damaged_header_kills_the_process_that_decodes_it(folder):
 
 
 def test_a_deflated_file_may_not_inflate_beyond_the_limit(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 100_000)
+    monkeypatch.setattr(sources.source, "MAX_FILE_BYTES", 100_000)
     small, large = (
         encoded(ct(np.zeros((1, side, side), np.int16))[0], uid.DeflatedExplicitVRLittleEndian)
         for side in (200, 300)

@@ -1,0 +1,30 @@
+"""Finds the files under the paths that a user gives, in zips and in a PACS too, and reads their bytes."""
+
+from domain_cbir.sources.paths import Paths, canonical, is_under_any, resolve_roots, volume_of
+from domain_cbir.sources.source import (
+    CANNOT_READ,
+    CHANGED,
+    DICOM_HEAD,
+    Source,
+    digest_of,
+    require_within_limit,
+)
+from domain_cbir.sources.walk import Walk
+from domain_cbir.sources.zips import ZIP_SIGNATURE, most_unpacked
+
+__all__ = [
+    "CANNOT_READ",
+    "CHANGED",
+    "DICOM_HEAD",
+    "ZIP_SIGNATURE",
+    "Paths",
+    "Source",
+    "Walk",
+    "canonical",
+    "digest_of",
+    "is_under_any",
+    "most_unpacked",
+    "require_within_limit",
+    "resolve_roots",
+    "volume_of",
+]

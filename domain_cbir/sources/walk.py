@@ -1,0 +1,115 @@
+"""Lists the sources under some paths: each once, in order, and without the clutter of file managers."""
+
+import os
+import stat
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from domain_cbir.errors import UnusableFile
+from domain_cbir.pacs.address import Place, is_in_pacs
+from domain_cbir.sources.source import Source, archive_at, cannot_read, stamp_of
+from domain_cbir.sources.zips import SLASH, ZIP_SIGNATURE
+
+_CLUTTER = {"__macosx", "thumbs.db", ".ds_store", "desktop.ini", "@eadir", "$recycle.bin", ".trashes", ".git"}
+_MEMBERS_OF_DOCUMENTS = {"[Content_Types].xml", "mimetype", "META-INF/MANIFEST.MF"}
+_HIDDEN = "one of several files of this name in its zip, of which the last is read; unpack it, keeping all"
+
+
+@dataclass
+class Walk:
+    """Iterates over the sources under `roots`, and notes in `problems` each place that it cannot enter.
+
+    A file for which `is_plain` holds is known not to be a zip, and is not opened to find out.
+    """
+
+    roots: list[str]
+    ignored: Callable[[str], bool] = lambda path: False
+    is_plain: Callable[[Source], bool] = lambda source: False
+    problems: dict[str, str] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Source]:
+        # Links go last, so that a folder is listed under its real name whenever that is under a root.
+        pending, visited = deque(self.roots), set[str]()
+        while pending:
+            path = pending.popleft()
+            place = os.path.realpath(path) if os.path.isdir(path) else path
+            if place in visited or self.ignored(path):
+                continue
+            visited.add(place)
+            try:
+                if is_in_pacs(path):
+                    yield from self._instances_at(path)
+                elif os.path.isdir(path):
+                    self._enter(path, pending)
+                else:
+                    yield from self._sources_at(path)
+            except OSError as error:
+                self.problems[path] = cannot_read(error)
+            except UnusableFile as error:
+                self.problems[path] = str(error)
+
+    def _instances_at(self, path: str) -> Iterator[Source]:
+        from domain_cbir.pacs.listing import instances_at
+
+        return map(Source.at, instances_at(Place.parse(path), self.problems))
+
+    def _enter(self, folder: str, pending: deque[str]) -> None:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry for entry in listing if not _is_clutter(entry.name)), key=os.fspath)
+        if not entries and folder in self.roots:
+            raise UnusableFile("an empty folder; if it is a drive, connect it")
+        pending.extendleft(entry.path for entry in reversed(entries) if not entry.is_symlink())
+        pending.extend(entry.path for entry in entries if entry.is_symlink())
+
+    def _sources_at(self, path: str) -> Iterator[Source]:
+        if path in self.roots and (members := members_at(path)):
+            yield from self._noting_hidden(members)
+            return
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise UnusableFile("not a regular file")
+        source = Source(path, None, stamp_of(status))
+        if self.is_plain(source) or not source.head().startswith(ZIP_SIGNATURE):
+            yield source
+        else:
+            yield from self._noting_hidden(_members(source))
+
+    def _noting_hidden(self, members: list[Source]) -> list[Source]:
+        hidden = archive_at(members[0].file).hidden
+        self.problems |= {one.path: _HIDDEN for one in members if one.member in hidden}
+        return members
+
+
+def _members(source: Source) -> list[Source]:
+    archive = archive_at(source.file)
+    if _MEMBERS_OF_DOCUMENTS & archive.entries.keys():
+        return [source]  # a spreadsheet or a program, which is a zip only underneath
+    members = [
+        Source(source.file, name, archive.stamp_of(name))
+        for name in sorted(archive.entries)
+        if not name.endswith(("/", "\\")) and not any(map(_is_clutter, SLASH.split(name)))
+    ]
+    return members or [source]
+
+
+def members_at(path: str) -> list[Source]:
+    """The members that a path into a zip names, as if the zip were a folder."""
+    parent = next((one for one in Path(path).parents if os.path.isfile(one)), None)
+    if parent is None:
+        return []
+    name = Path(path).relative_to(parent).as_posix()
+    try:
+        members = _members(Source(str(parent)))
+    except UnusableFile:
+        return []
+    return [
+        one
+        for one in members
+        if f"{one.member}/".replace("\\", "/").startswith(f"{name}/".replace("\\", "/"))
+    ]
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith("._") or name.lower() in _CLUTTER
