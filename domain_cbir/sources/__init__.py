@@ -10,12 +10,13 @@ from domain_cbir.sources.source import (
     require_within_limit,
 )
 from domain_cbir.sources.walk import Walk
-from domain_cbir.sources.zips import ZIP_SIGNATURE, most_unpacked
+from domain_cbir.sources.zips import MAX_EXPANSION, ZIP_SIGNATURE, most_unpacked
 
 __all__ = [
     "CANNOT_READ",
     "CHANGED",
     "DICOM_HEAD",
+    "MAX_EXPANSION",
     "ZIP_SIGNATURE",
     "Paths",
     "Source",

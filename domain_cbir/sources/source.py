@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import chain, islice
 
 from domain_cbir.errors import UnusableFile
 from domain_cbir.pacs.address import Place, is_in_pacs
@@ -57,7 +58,7 @@ class Source:
     def head(self) -> bytes:
         if self.is_remote:
             return DICOM_HEAD  # known without asking
-        return next(self._pieces(HEAD_BYTES), b"")
+        return bytes(islice(chain.from_iterable(self._pieces(HEAD_BYTES)), HEAD_BYTES))
 
     def read(self) -> bytes:
         if self.is_remote:

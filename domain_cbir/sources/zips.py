@@ -26,7 +26,7 @@ _EXPANDS = (
     f"unpacks to more than the limit of {MAX_EXPANSION} times its size; if you trust the zip, unpack it"
 )
 # zipfile unpacks all that it has read of these at once, and 50 bytes of bzip2 can hold 45 MB.
-_UNBOUNDED_METHODS, _SIP_BYTES = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA), 256
+_SIP_BYTES = {zipfile.ZIP_BZIP2: 64, zipfile.ZIP_LZMA: 4096}
 
 
 def most_unpacked(packed: int) -> int:
@@ -59,7 +59,7 @@ class Archive:
         return self.entries[name].file_size
 
     def pieces(self, name: str, size: int) -> Iterator[bytes]:
-        """The member's bytes, at most `size` at a time, and in all no more than the zip says that it has."""
+        """The member's bytes, about `size` at a time, and in all no more than the zip says that it has."""
         self.size_of(name)
         entry = self.entries[name]
         if entry.flag_bits & 1:
@@ -67,8 +67,8 @@ class Archive:
         if name in self._refused:
             raise UnusableFile(self._refused[name])
         with _damage_as(_CANNOT_UNPACK), self._zip.open(entry) as member:
-            if entry.compress_type in _UNBOUNDED_METHODS:
-                size = member.MIN_READ_SIZE = _SIP_BYTES  # type: ignore[attr-defined]
+            if entry.compress_type in _SIP_BYTES:
+                size = member.MIN_READ_SIZE = _SIP_BYTES[entry.compress_type]  # type: ignore[attr-defined]
             while piece := member.read(size):
                 yield piece
 
