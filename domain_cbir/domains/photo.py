@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from domain_cbir.domains import photo_files
+from domain_cbir.domains import photo_files, photo_headers
 from domain_cbir.domains.base import Decoded, Domain, Opened
 from domain_cbir.domains.plane import LONGEST_SIDE, Plane
 from domain_cbir.features.picture import WORKING_SIDE, Picture
@@ -21,20 +21,23 @@ class Photo(Domain):
     )
 
     def recognises(self, head: bytes) -> bool:
-        return photo_files.is_photo(head)
+        return photo_headers.is_photo(head)
 
     def open(self, data: bytes, secret: bytes) -> Opened:
-        frame, taken = Decoded(self.prepare(photo_files.decode(data))), photo_files.time_taken(data)
+        frame, taken = Decoded(photo_files.decode_into(self.prepare, data)), photo_files.time_taken(data)
         return Opened(iter([frame]), meta={"taken": taken} if taken else {})
 
     def prepare(self, picture: Picture) -> Picture:
         return picture.resized(WORKING_SIDE)
 
     def previews(self, data: bytes, numbers: Sequence[int], side: int) -> dict[int, dict[str, np.ndarray]]:
-        return {0: {"photo": photo_files.decode(data).at_most(side).rgb}}
+        return {0: {"photo": photo_files.decode_into(lambda picture: picture.at_most(side).rgb, data)}}
 
     def planes(self, data: bytes, numbers: Sequence[int]) -> dict[int, Plane]:
-        picture = photo_files.decode(data)
-        rows, columns = picture.rgb.shape[:2]
-        lab = cv2.cvtColor(picture.at_most(LONGEST_SIDE).rgb.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-        return {0: Plane(lab / 100, "CIELAB", (columns, rows), (columns, rows))}
+        return {0: photo_files.decode_into(_plane_of, data)}
+
+
+def _plane_of(picture: Picture) -> Plane:
+    rows, columns = picture.rgb.shape[:2]
+    lab = cv2.cvtColor(picture.at_most(LONGEST_SIDE).rgb.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    return Plane(lab / 100, "CIELAB", (columns, rows), (columns, rows))

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from domain_cbir.domains.base import Domain
+from domain_cbir.domains.quiet import quiet_decoders
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.lint import ACROSS
 from domain_cbir.features.picture import Picture
@@ -19,8 +20,9 @@ def views_of(
 ) -> dict[str, np.ndarray] | str:
     """The views `photo`, `trash`, `blocks` and `both`, or else what is wrong with the file."""
     try:
-        data = kept or Source(origin.file, origin.member).read_unchanged(origin.digest)
-        picture = domain.calibrated(next(domain.open(data, b"").frames).picture, data, origin.calibration)
+        with quiet_decoders():
+            data = kept or Source(origin.file, origin.member).read_unchanged(origin.digest)
+            picture = domain.calibrated(next(domain.open(data, b"").frames).picture, data, origin.calibration)
     except UnusableFile as error:
         return str(error)
     photo = picture.at_most(side).rgb

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from domain_cbir.domains.isolation import CRASHED, decode_in_this_process
 from domain_cbir.indexing.fetching import fetched
 from domain_cbir.indexing.reading import Outcome, Reader
 from domain_cbir.indexing.witnessing import confirmed, witnessed
@@ -15,7 +16,6 @@ from domain_cbir.sources import Source
 from domain_cbir.workers.base import Crashed, Submit, Workers
 from domain_cbir.workers.processes import StandingProcesses
 
-CRASHED = "its decoder crashed or ran out of memory; export it again, uncompressed"
 # A cluster spends milliseconds on a task, which is as long as a small file takes.
 _SECONDS_IN_A_BATCH, _MOST_IN_A_BATCH = 0.25, 64
 _MOST_IN_A_LOCAL_BATCH = 8  # handing a slice over alone adds a fifth to its time
@@ -83,5 +83,6 @@ def _submit(submit: Submit[list[Source]], batch: list[Source]) -> Future[Any]:
 
 
 def _read_batch(read: Callable[[Source], _Read], batch: list[Source]) -> _Batch[_Read]:
+    decode_in_this_process()
     began = time.perf_counter()
     return _Batch([read(source) for source in batch], time.perf_counter() - began)

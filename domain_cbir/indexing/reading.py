@@ -1,9 +1,6 @@
 """Turns one file's bytes into frames and their vectors. This is the work that the processes share."""
 
-import logging
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
@@ -13,6 +10,7 @@ import numpy as np
 
 from domain_cbir.domains import DOMAINS, domain_named
 from domain_cbir.domains.base import Domain
+from domain_cbir.domains.quiet import Undecoded, quiet_decoders
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.deep import encoder
 from domain_cbir.features.picture import Picture
@@ -64,17 +62,14 @@ class Reader:
         """The part of `read` that needs no model, and so can run in any number of workers."""
         _keep_freed_memory()
         try:
-            data = source.read()
-            draft = self._decode(data, digest_of(data), source.calibration)
+            with quiet_decoders():
+                data = source.read()
+                draft = self._decode(data, digest_of(data), source.calibration)
             if source.is_remote and not draft.content.problem:
                 return replace(draft, content=replace(draft.content, digest=remote_digest(draft.content)))
             return draft
         except UnusableFile as error:
             return str(error)
-        except MemoryError:
-            return "too large for the memory that is free; try again with --workers 1"
-        except Exception as error:  # only its type is told, because its text may quote the file
-            return f"could not be decoded ({type(error).__name__}); export it again, or report this"
 
     def completed(self, drafts: Iterable[tuple[Source, Draft | str]]) -> Iterator[Outcome]:
         """The rest of `read`, in order. With no drafts, no model is loaded."""
@@ -121,16 +116,17 @@ class Reader:
         terms = [term for term in self.terms if term.key not in models]
         frames, pictures = [], []
         try:
-            with quiet_decoders():
-                opened = self.domain.open(data, self.secret)
-                for number, frame in enumerate(opened.frames):
-                    identity = frame.identity or f"{digest}:{number}"
-                    pixels = digest_of(np.ascontiguousarray(frame.picture.rgb).data)[:32]
-                    picture = self.domain.calibrated(frame.picture, data, calibration)
-                    vectors = {term.key: term.extract(picture) for term in terms}
-                    frames.append(Frame(number, identity, pixels, frame.facts, vectors))
-                    if models and number < MOST_PICTURES_CARRIED:
-                        pictures.append(picture.for_models)
+            opened = self.domain.open(data, self.secret)
+            for number, frame in enumerate(opened.frames):
+                identity = frame.identity or f"{digest}:{number}"
+                pixels = digest_of(np.ascontiguousarray(frame.picture.rgb).data)[:32]
+                picture = self.domain.calibrated(frame.picture, data, calibration)
+                vectors = {term.key: term.extract(picture) for term in terms}
+                frames.append(Frame(number, identity, pixels, frame.facts, vectors))
+                if models and number < MOST_PICTURES_CARRIED:
+                    pictures.append(picture.for_models)
+        except Undecoded:
+            raise
         except UnusableFile as error:
             return Draft(Content(digest, digest, problem=str(error), reader=self.domain.decoders))
         content = Content(
@@ -161,15 +157,3 @@ def check_format(domain: Domain, source: Source) -> None:
         if other.recognises(head):
             raise UnusableFile(f"{other.file_kind}, not {domain.file_kind}")
     raise UnusableFile(f"not {domain.file_kind}")
-
-
-@contextmanager
-def quiet_decoders() -> Iterator[None]:
-    """Decoders warn and log with the values that they dislike, and a value may be a patient's name."""
-    level = logging.root.manager.disable
-    logging.disable()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(level)

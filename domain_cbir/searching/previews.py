@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from domain_cbir.domains.base import Domain
+from domain_cbir.domains.quiet import quiet_decoders
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.picture import Picture
-from domain_cbir.indexing.reading import quiet_decoders
 from domain_cbir.indexing.rereading import read_again
 from domain_cbir.results import Origin
 

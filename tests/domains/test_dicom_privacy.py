@@ -9,7 +9,7 @@ from pydicom import uid
 
 from domain_cbir.domains import domain_named
 from domain_cbir.errors import UnusableFile
-from tests.domains.scans import CT, as_bytes, ct, write
+from tests.domains.scans import CT, as_bytes, ct, enhanced, write
 
 PATIENT = {"PatientName": "Quixley^Zebedee", "PatientID": "MRN7730051", "PatientBirthDate": "19470302"}
 
@@ -92,6 +92,32 @@ def test_a_group_cannot_be_matched_across_collections(folder, indexed):
     assert indexed()[0].items()[0].group != indexed()[0].items()[0].group
 
 
-def test_a_slice_with_burned_in_text_is_never_shown():
+def preview(dataset, number=0):
+    return domain_named("medical").previews(as_bytes(dataset), [number], 64)[number]
+
+
+@pytest.mark.parametrize(
+    "flag", [b"YES", b"yes", b" Yes", b"Y", b"TRUE", b"1", b"NO\\YES", b"YES\0", b"\xff"]
+)
+def test_a_slice_with_burned_in_text_is_never_shown(flag):
     with pytest.raises(UnusableFile, match="burned-in"):
-        domain_named("medical").previews(as_bytes(ct(BurnedInAnnotation="YES")[0]), [0], 64)
+        preview(ct(BurnedInAnnotation=flag)[0])
+
+
+@pytest.mark.parametrize("flag", [None, "", b"  ", "NO", b"no"])
+def test_any_other_slice_is(flag):
+    assert preview(ct(BurnedInAnnotation=flag)[0])["lung"].shape == (64, 64)
+
+
+@pytest.mark.parametrize("level", ["file", "shared", "frame"])
+def test_burned_in_text_at_any_level_of_an_enhanced_file_outweighs_the_others(level):
+    flags = {
+        one: {"BurnedInAnnotation": "YES" if one == level else "NO"} for one in ("file", "shared", "frame")
+    }
+    whole = enhanced(
+        ct(CT[:2], **flags["file"]),
+        {"UnassignedSharedConvertedAttributesSequence": flags["shared"]},
+        [{}, {"UnassignedPerFrameConvertedAttributesSequence": flags["frame"]}],
+    )
+    with pytest.raises(UnusableFile, match="burned-in"):
+        preview(whole, 1)

@@ -36,7 +36,7 @@ def parsed(syntax, private=(), **attributes):
 @pytest.mark.parametrize("bits", [1, 12, 16])
 def test_plain_pixels_are_those_of_pydicom(syntax, signed, bits):
     dataset, tags = parsed(syntax, BitsStored=bits, PixelRepresentation=signed)
-    (frame,) = stored_frames(dataset, tags, 1)
+    (frame,) = stored_frames(dataset, tags, 1, [0])
     assert_array_equal(frame, dataset.pixel_array, strict=True)
 
 
@@ -46,7 +46,7 @@ def test_plain_pixels_are_those_of_pydicom(syntax, signed, bits):
 )
 def test_plain_pixels_with_a_wrong_header_are_refused(fault):
     with pytest.raises(UnusableFile, match="damaged"):
-        list(stored_frames(*parsed(uid.ExplicitVRLittleEndian, **fault), 1))
+        list(stored_frames(*parsed(uid.ExplicitVRLittleEndian, **fault), 1, [0]))
 
 
 @SYNTAXES

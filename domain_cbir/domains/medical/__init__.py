@@ -1,7 +1,6 @@
 """CT and MR series from DICOM files. An item is a stack, and its group is the patient."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from domain_cbir.domains.base import Arrangement, Decoded, Domain, LabelKey, Opened
 from domain_cbir.domains.medical import dicom_files, pixels, privacy, stacks
 from domain_cbir.domains.medical.planes import plane_of
-from domain_cbir.domains.medical.slices import Slice, decode_slices
+from domain_cbir.domains.medical.slices import MAX_FRAMES, Slice, decode_slices
 from domain_cbir.domains.medical.tags import Tags
 from domain_cbir.domains.plane import Plane
 from domain_cbir.errors import UnusableFile
@@ -40,7 +39,7 @@ class Medical(Domain):
         tags, modality, slices = _read(data)
         group = privacy.patient_group(tags, secret)
         series = tags.text("SeriesInstanceUID") or [tags.text(name) for name in _STAND_INS_FOR_SERIES]
-        frames = (_frame(piece, number, modality) for number, piece in enumerate(slices))
+        frames = (_frame(piece, number, modality) for number, piece in slices)
         meta = {"modality": modality, **privacy.safe_meta(tags)}
         return Opened(frames, _digest(group, modality, series), group, meta)
 
@@ -48,14 +47,8 @@ class Medical(Domain):
         return stacks.arrange(facts, folders)
 
     def previews(self, data: bytes, numbers: Sequence[int], side: int) -> dict[int, dict[str, np.ndarray]]:
-        tags, modality, slices = _read(data)
-        if tags.text("BurnedInAnnotation").upper() == "YES":
-            raise UnusableFile("has burned-in text, which may name the patient")
-        return {
-            number: pixels.for_people(piece, modality, side)
-            for number, piece in enumerate(islice(slices, max(numbers) + 1))
-            if number in numbers
-        }
+        _, modality, slices = _read(data, set(numbers))
+        return {number: _shown(piece, modality, side) for number, piece in slices}
 
     def caption(self, meta: Mapping[str, str]) -> str:
         return " · ".join(filter(None, map(meta.get, ("modality", "body_part", "series_description"))))
@@ -70,21 +63,25 @@ class Medical(Domain):
         return not privacy.names_a_patient(column)
 
     def planes(self, data: bytes, numbers: Sequence[int]) -> dict[int, Plane]:
-        _, modality, slices = _read(data)
-        return {
-            number: plane_of(piece, modality)
-            for number, piece in enumerate(islice(slices, max(numbers) + 1))
-            if number in numbers
-        }
+        _, modality, slices = _read(data, set(numbers))
+        return {number: plane_of(piece, modality) for number, piece in slices}
 
 
 _STAND_INS_FOR_SERIES = ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesNumber", "SeriesTime")
 
 
-def _read(data: bytes) -> tuple[Tags, str, Iterator[Slice]]:
+def _read(
+    data: bytes, wanted: Container[int] = range(MAX_FRAMES)
+) -> tuple[Tags, str, Iterator[tuple[int, Slice]]]:
     dataset = dicom_files.parse(data)
     tags = Tags(dataset, dataset.file_meta)
-    return tags, dicom_files.modality_of(tags), decode_slices(dataset, tags)
+    return tags, dicom_files.modality_of(tags), decode_slices(dataset, tags, wanted)
+
+
+def _shown(piece: Slice, modality: str, side: int) -> dict[str, np.ndarray]:
+    if privacy.may_have_burned_in_text(piece.tags):
+        raise UnusableFile("has burned-in text, which may name the patient")
+    return pixels.for_people(piece, modality, side)
 
 
 def _frame(piece: Slice, number: int, modality: str) -> Decoded:

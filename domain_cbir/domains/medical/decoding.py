@@ -2,23 +2,29 @@
 
 GDCM aborts the process on a malformed JPEG header, CharLS spins on a stream that stops short, and libjpeg
 makes up the missing rows. So each syntax goes to one chosen decoder, and its frames are checked first.
+No check sees all damage, so those written in C or C++ are isolated as well.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.encaps import generate_frames
-from pydicom.pixels import get_decoder, iter_pixels
+from pydicom.encaps import encapsulate, generate_frames
+from pydicom.pixels import as_pixel_options, get_decoder, iter_pixels
 
-from domain_cbir.domains.medical.dicom_files import DAMAGED
+from domain_cbir.domains.isolation import isolated
+from domain_cbir.domains.medical.streams import DAMAGED
 from domain_cbir.domains.medical.tags import Tags
 from domain_cbir.errors import UnusableFile
 
 _START, _END, _J2K_START = b"\xff\xd8", b"\xff\xd9", b"\xff\x4f\xff\x51"
 _LOSSLESS_FRAME, _HUFFMAN_TABLES, _SCAN, _RESTART_INTERVAL, _JFIF = 0xC3, 0xC4, 0xDA, 0xDD, 0xE0
 _FRAME_HEADERS = {0xC0, 0xC1, 0xC2, _LOSSLESS_FRAME, 0xF7}
+_MOST_SEGMENTS = 1000
 _NOTES = {*range(0xE0, 0xF0), 0xFE}
 _LOSSLESS_JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1)
 _PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
@@ -31,22 +37,55 @@ _RIVALS = ("NumberOfFrames", "FloatPixelData", "DoubleFloatPixelData")
 _Segments = list[tuple[int, bytes]]
 
 
-def stored_frames(dataset: Dataset, tags: Tags, count: int) -> Iterator[np.ndarray]:
+def stored_frames(dataset: Dataset, tags: Tags, count: int, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+    """Of the `count` frames that the file says it has, those with these rising numbers."""
     syntax = uid.UID(tags.text("TransferSyntaxUID"))
+    if not numbers:
+        return
     if syntax in _PLAIN and (plain := _plain_frame(tags)) is not None:
         yield plain
         return
     plugin = _plugin(syntax, tags.number("BitsStored") or 16)
+    with _failure_as_damage():
+        if syntax.is_encapsulated:
+            yield from _encapsulated_frames(dataset, syntax, plugin, count, set(numbers))
+            return
+        # pydicom would make more frames of what is left over, as when Rows is too small.
+        frame_bits = dataset.Rows * dataset.Columns * dataset.BitsAllocated
+        if 8 * len(dataset.PixelData) >= count * frame_bits + max(frame_bits, 16):  # one byte may be padding
+            raise UnusableFile(DAMAGED)
+        yield from iter_pixels(dataset, indices=numbers)
+
+
+@contextmanager
+def _failure_as_damage() -> Iterator[None]:
     try:
-        if syntax.is_encapsulated and syntax != uid.RLELossless:
-            for frame in generate_frames(dataset.PixelData, number_of_frames=count):
-                if not _is_sound(frame, syntax, dataset):
-                    raise UnusableFile(DAMAGED)
-        yield from iter_pixels(dataset, decoding_plugin=plugin)
-    except MemoryError:
-        raise  # no fault of the file's, so it must not be remembered as one
+        yield
+    except (UnusableFile, MemoryError):  # lack of memory is no fault of the file's
+        raise
     except Exception as error:  # each decoder has errors of its own
         raise UnusableFile(DAMAGED) from error
+
+
+def _encapsulated_frames(
+    dataset: Dataset, syntax: uid.UID, plugin: str, count: int, wanted: set[int]
+) -> Iterator[np.ndarray]:
+    """The decoder gets the very bytes that were checked, whatever the file's tables of offsets say."""
+    options = as_pixel_options(dataset, number_of_frames=1, decoding_plugin=plugin)
+    options.pop("extended_offsets", None)
+    frames = generate_frames(dataset.PixelData, number_of_frames=count)
+    for number, frame in zip(range(count), frames, strict=True):
+        if number not in wanted:
+            continue
+        if not _is_sound(frame, syntax, dataset):
+            raise UnusableFile(DAMAGED)
+        decode = partial(_decoded, frame, syntax, options)
+        yield decode() if plugin == "pydicom" else isolated(decode, dataset.Rows * dataset.Columns)
+
+
+def _decoded(frame: bytes, syntax: uid.UID, options: dict[str, Any]) -> np.ndarray:
+    with _failure_as_damage():
+        return next(get_decoder(syntax).iter_array(encapsulate([frame]), **options))[0]
 
 
 def _plain_frame(tags: Tags) -> np.ndarray | None:
@@ -68,6 +107,8 @@ def _plain_frame(tags: Tags) -> np.ndarray | None:
 
 def _plugin(syntax: uid.UID, bits: float) -> str:
     """The name of pydicom's plugin for this syntax, or "" where it needs none."""
+    if not syntax.is_valid:
+        raise UnusableFile(DAMAGED)  # and what stands there may be any text
     no_decoder = f"no decoder for the transfer syntax {syntax.name} ({syntax})"
     try:
         installed = get_decoder(syntax).available_plugins
@@ -99,6 +140,8 @@ def _choices(syntax: uid.UID, bits: float) -> dict[str, str]:
 def _is_sound(frame: bytes, syntax: uid.UID, dataset: Dataset) -> bool:
     """Whether the frame is whole, and is the grey picture that the data set promises."""
     promised = dataset.Rows, dataset.Columns, 1
+    if syntax == uid.RLELossless:  # at worst it doubles the size, and pydicom unpacks all that there is
+        return len(frame) <= dataset.Rows * dataset.Columns * dataset.BitsAllocated // 2 + 1024
     if syntax in uid.JPEG2000TransferSyntaxes:
         start = frame.index(_J2K_START)
         right, bottom, left, top, components = struct.unpack_from(">4I16xH", frame, start + 8)
@@ -108,7 +151,11 @@ def _is_sound(frame: bytes, syntax: uid.UID, dataset: Dataset) -> bool:
     precision, *size = struct.unpack_from(">B2HB", header)
     if tuple(size) != promised or not 2 <= precision <= dataset.BitsAllocated or _END not in coded:
         return False
-    return syntax not in _LOSSLESS_JPEG or _is_lossless_header(segments, precision)
+    if syntax not in _LOSSLESS_JPEG:
+        return True
+    return dataset.BitsAllocated in (8, 16) and _is_lossless_header(
+        segments, precision
+    )  # GDCM aborts on more
 
 
 def _split(frame: bytes) -> tuple[_Segments, bytes]:
@@ -117,7 +164,7 @@ def _split(frame: bytes) -> tuple[_Segments, bytes]:
     at = len(_START)
     while not segments or segments[-1][0] != _SCAN:
         flag, marker, length = struct.unpack_from(">2BH", frame, at)
-        if not frame.startswith(_START) or flag != 0xFF or length < 2:
+        if not frame.startswith(_START) or flag != 0xFF or length < 2 or len(segments) > _MOST_SEGMENTS:
             raise UnusableFile(DAMAGED)
         if marker == 0xFF:  # any marker may follow fill bytes
             at += 1

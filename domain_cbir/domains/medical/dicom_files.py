@@ -1,19 +1,16 @@
 """Recognises DICOM by content, and decides whether an object is a CT or MR slice."""
 
-import io
 import re
-import zlib
 
 import pydicom
 from pydicom import uid
 from pydicom.filereader import read_dataset, read_preamble
 
+from domain_cbir.domains.medical.streams import DAMAGED, inflated, reason_for, stream_of
 from domain_cbir.domains.medical.tags import Tags
 from domain_cbir.errors import UnusableFile
-from domain_cbir.sources import require_within_limit
 
 LOCALIZER = "a localizer"
-DAMAGED = "truncated or damaged DICOM; copy it again from its source"
 _MODALITY_OF_CLASS = {
     uid.CTImageStorage: "CT",
     uid.EnhancedCTImageStorage: "CT",
@@ -38,6 +35,7 @@ _DIAGNOSTIC_NAMES = re.compile(
 )
 _THINNEST_LOCALIZER_MM = 4
 _FOR_SURGERY = re.compile(r"stereota|stealth|brainlab|neuro.?nav", re.I)  # here the frame is the localizer
+_COLOUR = re.compile(r"A?RGB|YBR|PALETTE|HSV|CMYK|XYB")
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
@@ -52,30 +50,30 @@ def parse(data: bytes) -> pydicom.Dataset:
     if data.startswith(b"DICM") and data[128:132] != b"DICM":
         data = bytes(128) + data  # only the preamble was cut off
     try:
-        _limit_inflation(data)
-        dataset = pydicom.dcmread(io.BytesIO(data), force=True)
-    except (UnusableFile, MemoryError):
+        dataset = _read(data)
+    except MemoryError:
         raise
     except Exception as error:  # the parser reports damage with many types of error
-        raise UnusableFile(DAMAGED) from error
+        raise UnusableFile(reason_for(error)) from error
     if not Tags(dataset.file_meta).text("TransferSyntaxUID"):
         implicit, little_endian = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+        dataset.file_meta.add_new(
+            "TransferSyntaxUID", "UI", uid.ImplicitVRLittleEndian if implicit else explicit
+        )
     return dataset
 
 
-def _limit_inflation(data: bytes) -> None:
-    """pydicom inflates a deflated data set whole, and that can be a thousand times the file."""
-    stream = io.BytesIO(data)
+def _read(data: bytes) -> pydicom.Dataset:
+    """pydicom would inflate a deflated data set whole, and that can be a thousand times the file."""
+    stream = stream_of(data)
     read_preamble(stream, force=True)
     meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
     if Tags(meta).text("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
-        return
-    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-    while not inflater.eof and (chunk := stream.read(1 << 14)):
-        size += len(inflater.decompress(chunk))
-        require_within_limit(size)
+        return pydicom.dcmread(stream_of(data), force=True)
+    dataset = read_dataset(stream_of(inflated(memoryview(data)[stream.tell() :])), False, True)
+    dataset.file_meta = pydicom.FileMetaDataset(meta)
+    return dataset
 
 
 def modality_of(tags: Tags) -> str:
@@ -98,9 +96,11 @@ def modality_of(tags: Tags) -> str:
     if named_as_screen or _SCREEN_TYPES.search(tags.text("ImageType").upper()) or (captured and not placed):
         raise UnusableFile("a dose screen or another screen capture")
     if not tags.has("PixelData"):
-        raise UnusableFile("has no pixel data, so it is truncated or only a header; copy it again")
-    if not tags.text("PhotometricInterpretation").startswith("MONOCHROME"):
+        raise UnusableFile("has no pixel data, so it is truncated, damaged or only a header; copy it again")
+    if _COLOUR.match(photometric := tags.text("PhotometricInterpretation")):
         raise UnusableFile("a colour rendering, without the scanner's values")
+    if not photometric.startswith("MONOCHROME") or tags.number("SamplesPerPixel") != 1:
+        raise UnusableFile(DAMAGED)
     return modality
 
 

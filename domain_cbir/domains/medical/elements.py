@@ -8,16 +8,22 @@ from functools import cache, lru_cache
 from typing import Any
 
 from pydicom import Dataset, Sequence
-from pydicom.datadict import tag_for_keyword
+from pydicom.datadict import dictionary_has_tag, dictionary_VR, tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.filereader import read_sequence
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 from pydicom.valuerep import AMBIGUOUS_VR, VR
+
+from domain_cbir.domains.medical.streams import reason_for, stream_of
+from domain_cbir.errors import UnusableFile
 
 # A keyword, or a private element as (group, creator, offset).
 Name = str | tuple[int, str, int]
 
 _LONGEST_REMEMBERED = 256  # bytes
+_LONGEST_VALUE = 1 << 16  # bytes, of any that is read here but pixels and sequences
+_PIXEL_DATA = 0x7FE00010
 _PRIVATE_BLOCKS = range(0x10, 0x100)
 _READ_WITH_OTHERS = {*AMBIGUOUS_VR, VR.SQ, VR.UN}  # their meaning depends on other elements
 
@@ -38,10 +44,16 @@ class Elements:
         try:
             tag = tag_for_keyword(name) if isinstance(name, str) else self._private_tag(*name)
             return self._values_at(tag) if tag is not None and tag in self._by_tag else []
-        except (
-            Exception
-        ):  # pydicom parses a value on first use, and fails in as many ways as values are broken
+        except (UnusableFile, MemoryError):
+            raise
+        except Exception:  # pydicom parses a value on first use, and fails in as many ways as it is broken
             return []
+
+    def states(self, keyword: str) -> bool:
+        """Whether there is a value, however malformed."""
+        element = self._by_tag.get(tag_for_keyword(keyword) or 0)
+        value = None if element is None else element.value
+        return bool(value.strip(b" \0")) if isinstance(value, bytes) else value not in (None, "")
 
     def _private_tag(self, group: int, creator: str, offset: int) -> int | None:
         for tag in sorted(_creator_tags(group).intersection(self._by_tag)):
@@ -56,7 +68,20 @@ class Elements:
             form = raw.VR, raw.is_implicit_VR, raw.is_little_endian  # type: ignore[union-attr]
             if (known := _parsed_alone(tag, raw.value, *form, self._encodings)) is not None:
                 return list(known)
+        if isinstance(raw, RawDataElement) and len(raw.value or b"") > _LONGEST_VALUE and tag != _PIXEL_DATA:
+            return self._long_sequence(raw)
         return _listed(self.dataset[tag].value)
+
+    def _long_sequence(self, raw: RawDataElement) -> list[Dataset]:
+        if not dictionary_has_tag(raw.tag) or dictionary_VR(raw.tag) != VR.SQ:
+            return []
+        data, form = raw.value or b"", (raw.is_implicit_VR, raw.is_little_endian)
+        try:
+            return list(read_sequence(stream_of(data), *form, len(data), list(self._encodings)))
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise UnusableFile(reason_for(error)) from error
 
 
 @cache

@@ -15,7 +15,6 @@ SIDE = 128
 MODEL_SIDE = 224
 AIR, BODY, DENSEST = -1000.0, -500.0, 3000.0
 _WRAPPED = 40_000  # beyond any scanner's scale: a negative padding value, in pixels declared unsigned
-_ABSURD = 1e20  # as a slope or an intercept
 # Centre and width in Hounsfield units. They are the red, green and blue of a CT frame.
 WINDOWS = {"lung": (-600, 1500), "soft tissue": (40, 400), "bone": (400, 1800)}
 # How radiologists hang sagittal, coronal and axial slices: directions along a row and down a column.
@@ -53,12 +52,21 @@ def _calibrated(piece: Slice, modality: str) -> np.ndarray:
     inverted = piece.tags.text("PhotometricInterpretation") == "MONOCHROME1"
     if modality == "CT":
         return _hounsfield(piece, slope, intercept, inverted)
-    values = piece.stored * slope + intercept
-    values = -values if inverted else values
+    sign = -1 if inverted else 1
+    values = _rescaled(piece.stored, sign * slope, sign * intercept)
     if (padding := _between(piece.stored, _padding(piece))).any():
         # Air gives no signal. In a masked picture the darkest pixel left is tissue, which must stay so.
-        values[padding] = values[~padding].min(initial=values.max() if inverted else 0)
-    return ((values - values.min()) / (np.ptp(values) or 1)).astype(np.float32)
+        values[padding] = values.min(where=~padding, initial=values.max() if inverted else 0)
+    values -= values.min()
+    values /= values.max() or 1
+    return values.astype(np.float32)
+
+
+def _rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    """In place, as are the next steps: the largest slice takes 512 MiB a copy."""
+    values = stored * slope
+    values += intercept
+    return values
 
 
 def _hounsfield(piece: Slice, slope: float, intercept: float, inverted: bool) -> np.ndarray:
@@ -68,16 +76,23 @@ def _hounsfield(piece: Slice, slope: float, intercept: float, inverted: bool) ->
         units = stored.view(np.int16).clip(np.int16(AIR - intercept), np.int16(DENSEST - intercept))
         units += int(intercept)
     else:
-        values = stored * slope + intercept
-        if inverted:
-            # The standard inverts only the display, but some exporters invert the stored values.
-            twin = _inverted(piece) * slope + intercept
-            values = max(values, twin, key=lambda units: np.count_nonzero((units > -1100) & (units < 300)))
-        units = values.astype(np.float32).clip(AIR, DENSEST)
+        # The standard inverts only the display, but some exporters invert the stored values.
+        if inverted and _plausible(_inverted(piece), slope, intercept) > _plausible(stored, slope, intercept):
+            values = _rescaled(_inverted(piece), slope, intercept)
+        else:
+            values = _rescaled(stored, slope, intercept)
+        units = values.astype(np.float32)
+        units.clip(AIR, DENSEST, out=units)
         units[values > _WRAPPED] = AIR
     if inverted or any(bound * slope + intercept > AIR for bound in padding):  # any other is air by now
         units[_between(stored, padding)] = AIR
     return units
+
+
+def _plausible(stored: np.ndarray, slope: float, intercept: float) -> int:
+    """How many pixels would be air or soft tissue."""
+    units = _rescaled(stored, slope, intercept)
+    return int(np.count_nonzero((units > -1100) & (units < 300)))
 
 
 def upright(values: np.ndarray, tags: Tags) -> tuple[np.ndarray, float]:
@@ -150,9 +165,9 @@ def _rescale(tags: Tags, *, required: bool) -> tuple[float, float]:
         tags.numbers(name, count=1) if required or tags.states(name) else [neutral]
         for name, neutral in (("RescaleSlope", 1.0), ("RescaleIntercept", 0.0))
     )
-    if not slope or not 0 < abs(slope[0]) < _ABSURD:
+    if not slope or not slope[0]:
         broken = "RescaleSlope"
-    elif not intercept or abs(intercept[0]) >= _ABSURD:
+    elif not intercept:
         broken = "RescaleIntercept"
     else:
         return slope[0], intercept[0]
@@ -174,5 +189,5 @@ def _between(stored: np.ndarray, bounds: list[int]) -> np.ndarray:
 
 
 def _inverted(piece: Slice) -> np.ndarray:
-    signed = piece.stored.dtype.kind == "i"
-    return (-1.0 if signed else 2 ** (piece.tags.number("BitsStored") or 16) - 1) - piece.stored
+    flipped, bits = ~piece.stored, int(piece.tags.number("BitsStored") or 16)
+    return flipped if flipped.dtype.kind == "i" else flipped & min(2**bits - 1, np.iinfo(flipped.dtype).max)

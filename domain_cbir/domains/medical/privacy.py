@@ -72,6 +72,13 @@ def safe_meta(tags: Tags) -> dict[str, str]:
     return {key: value for key, value in meta.items() if _letters_and_digits(value)}
 
 
+def may_have_burned_in_text(tags: Tags) -> bool:
+    """Any flag but a plain no, at any level: a Legacy Converted file keeps it in the functional groups."""
+    return any(
+        flag.upper() not in ("NO", "N", "FALSE", "0") for flag in tags.every_text("BurnedInAnnotation")
+    )
+
+
 def names_a_patient(column: str) -> bool:
     letters = _letters_and_digits(column)
     return bool(_IDENTIFYING_COLUMN.search(letters)) and not _NAME_OF_A_THING.fullmatch(letters)

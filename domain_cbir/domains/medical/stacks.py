@@ -17,6 +17,7 @@ SAME_SPACING_MM = 0.005
 SAME_ECHO_MS = 0.2  # cine sequences adjust the echo time a little from slice to slice
 SAME_PLACE_MM = 0.02
 SMALLEST_MAIN_STACK = 3
+MAX_SLICES = 20_000
 
 _COMPONENTS = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "ADC", "W", "WATER", "F", "FAT", "IP", "OP"}
 _B_VALUE = (
@@ -99,6 +100,9 @@ def arrange(facts: Sequence[Mapping[str, Any]], folders: Sequence[str]) -> Arran
     for stack in stacks:
         if len(stack) == 1 and main and all(_crosses(stack[0], other[0]) for other in main):
             left_out[stack[0].index] = LOCALIZER  # the picture on which a reformat shows its slices
+        elif len(stack) > MAX_SLICES:
+            reason = f"in a stack beyond the limit of {MAX_SLICES:,} slices; export it as several series"
+            left_out |= dict.fromkeys((member.index for member in stack), reason)
     kept = [[member.index for member in stack] for stack in stacks if stack[0].index not in left_out]
     return Arrangement(kept, left_out)
 
@@ -112,17 +116,16 @@ def _divide(members: Iterable[_Member], key: Callable[[_Member], Any]) -> list[_
 
 def _cluster(members: _Stack, name: str, tolerance: float) -> list[_Stack]:
     """Divide by a number or a vector, joining values within `tolerance` of a part's first."""
-    parts: list[tuple[np.ndarray, _Stack]] = []
-    for same in sorted(
+    alike = sorted(
         _divide(members, lambda member: repr(member.facts[name])), key=lambda part: repr(part[0].facts[name])
-    ):
-        value = np.array(same[0].facts[name] or 0)
-        near = next((part for first, part in parts if np.abs(first - value).max() <= tolerance), None)
-        if near is None:
-            parts.append((value, same))
-        else:
-            near.extend(same)
-    return [part for _, part in parts]
+    )
+    values = np.array(np.broadcast_arrays(*(np.atleast_1d(same[0].facts[name] or 0) for same in alike)))
+    parts, waiting = [], np.arange(len(alike))
+    while len(waiting):
+        near = np.abs(values[waiting] - values[waiting[0]]).max(axis=1) <= tolerance
+        parts.append([member for at in waiting[near] for member in alike[at]])
+        waiting = waiting[~near]
+    return parts
 
 
 def _passes(members: _Stack) -> Iterator[_Stack]:
@@ -159,8 +162,11 @@ def _separate(members: _Stack) -> Iterator[_Stack]:
             return
     for place in places:
         place.sort(key=lambda member: (member.facts["time"], member.facts["order"]))
-    for visit in range(visits):
-        yield [place[visit] for place in places if visit < len(place)]
+    passes: list[_Stack] = [[] for _ in range(visits)]
+    for place in places:
+        for stack, member in zip(passes, place, strict=False):
+            stack.append(member)
+    yield from passes
 
 
 def _places(members: _Stack) -> list[_Stack]:

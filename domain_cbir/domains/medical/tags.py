@@ -1,11 +1,15 @@
 """Forgiving access to DICOM attributes: one that is absent, empty or malformed reads as nothing."""
 
-import math
+from functools import cached_property
 from typing import Any
 
 from pydicom import Dataset
 
 from domain_cbir.domains.medical.elements import Elements, Name
+from domain_cbir.errors import UnusableFile
+
+MAX_DEPTH = 32
+_ABSURD = 1e18  # no attribute comes near it, and sums and products of smaller ones stay finite
 
 
 class Tags:
@@ -15,19 +19,29 @@ class Tags:
         self._layers = [layer if isinstance(layer, Elements) else Elements(layer) for layer in layers]
 
     def for_frame(self, number: int) -> "Tags":
-        per_frame = self.values("PerFrameFunctionalGroupsSequence")[number : number + 1]
-        groups = [*per_frame, *self.values("SharedFunctionalGroupsSequence")]
-        return Tags(*(macro for group in groups for macro in _macros(group)), *self._layers)
+        own = [macro for group in self._per_frame[number : number + 1] for macro in _macros(group)]
+        return Tags(*own, *self._shared, *self._layers)
+
+    @cached_property
+    def _per_frame(self) -> list[Any]:
+        return self.values("PerFrameFunctionalGroupsSequence")
+
+    @cached_property
+    def _shared(self) -> list[Elements]:
+        return [
+            macro for group in self.values("SharedFunctionalGroupsSequence")[:1] for macro in _macros(group)
+        ]
 
     def has(self, keyword: str) -> bool:
         return any(layer.has(keyword) for layer in self._layers)
 
     def states(self, keyword: str) -> bool:
         """Whether there is a value, however malformed."""
-        try:
-            return any(layer.dataset.get(keyword) not in (None, "") for layer in self._layers)
-        except Exception:  # as in `Elements.values`
-            return True
+        return any(layer.states(keyword) for layer in self._layers)
+
+    def every_text(self, keyword: str) -> list[str]:
+        """From each layer that states one. A malformed one is empty."""
+        return [Tags(layer).text(keyword) for layer in self._layers if layer.states(keyword)]
 
     def values(self, *names: Name) -> list[Any]:
         """The values of the first of `names` that has any."""
@@ -46,9 +60,9 @@ class Tags:
     def numbers(self, *names: Name, count: int | None = None) -> list[float] | None:
         try:
             numbers = [float(value) for value in self.values(*names)]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             return None
-        usable = numbers and all(map(math.isfinite, numbers)) and count in (None, len(numbers))
+        usable = numbers and all(abs(one) < _ABSURD for one in numbers) and count in (None, len(numbers))
         return numbers if usable else None
 
     def number(self, *names: Name) -> float | None:
@@ -56,8 +70,14 @@ class Tags:
         return numbers[0] if numbers else None
 
 
-def _macros(group: Dataset) -> list[Dataset]:
+def _macros(group: object) -> list[Elements]:
     """The items of a functional group's public sequences, and those nested in them."""
-    elements = Elements(group)
-    nested = (item for name in group.dir() if name.endswith("Sequence") for item in elements.values(name))
-    return [macro for item in nested if isinstance(item, Dataset) for macro in (item, *_macros(item))]
+    return _nested_in(Elements(group), 0) if isinstance(group, Dataset) else []
+
+
+def _nested_in(elements: Elements, depth: int) -> list[Elements]:
+    if depth > MAX_DEPTH:
+        raise UnusableFile(f"has sequences nested beyond the limit of {MAX_DEPTH} deep; export it again")
+    names = (name for name in elements.dataset.dir() if name.endswith("Sequence"))
+    items = (Elements(item) for name in names for item in elements.values(name) if isinstance(item, Dataset))
+    return [macro for item in items for macro in (item, *_nested_in(item, depth + 1))]

@@ -1,0 +1,77 @@
+"""Runs a decoder that may crash, hang or print in a process that can be lost.
+
+Only the decoder runs there, so a query of files that need none starts no process.
+"""
+
+import atexit
+import faulthandler
+import multiprocessing
+import os
+from collections.abc import Callable
+from functools import cache
+from queue import LifoQueue
+from typing import TYPE_CHECKING, TypeVar
+
+from domain_cbir.domains.quiet import Undecoded, quiet_decoders
+
+if TYPE_CHECKING:
+    from domain_cbir.workers.processes import Processes
+
+CRASHED = "its decoder crashed, hung or ran out of memory; export it again, uncompressed"
+SECONDS, SECONDS_A_MEGAPIXEL = 10.0, 5.0  # the slowest decoders take about one
+_MOST_PROCESSES = 4
+_Decoded = TypeVar("_Decoded")
+
+_is_worker = False
+
+
+def decode_in_this_process() -> None:
+    """For a worker, whose death its pool puts down to the right file."""
+    global _is_worker
+    _is_worker = True
+
+
+def isolated(decode: Callable[[], _Decoded], pixels: int) -> _Decoded:
+    """What `decode` returns for a picture of so many pixels. Both must be fit to pickle."""
+    seconds = SECONDS + SECONDS_A_MEGAPIXEL * pixels / 1e6
+    if _is_worker:
+        return _within(seconds, decode)
+    if multiprocessing.current_process().daemon:  # a worker of the caller's own pool may have no children
+        return decode()
+    from domain_cbir.workers import Crashed
+
+    idle = _idle_processes(os.getpid())
+    process = idle.get()
+    try:
+        return process.answer(process.submit(_within, seconds, decode))
+    except Crashed:
+        process.close()
+        raise Undecoded(CRASHED) from None
+    except KeyboardInterrupt:  # or the program's exit would wait for the decoder
+        process.close()
+        raise
+    finally:
+        idle.put(process)
+
+
+@cache
+def _idle_processes(owner: int) -> "LifoQueue[Processes]":
+    """Each has one file at a time, and starts at its first. A forked program gets its own."""
+    from domain_cbir.workers.processes import Processes
+
+    idle: LifoQueue[Processes] = LifoQueue()
+    for _ in range(_MOST_PROCESSES):
+        process = Processes(1)
+        atexit.register(process.close)
+        idle.put(process)
+    return idle
+
+
+def _within(seconds: float, decode: Callable[[], _Decoded]) -> _Decoded:
+    """Ends the process when time is up. No Python thread could, while a decoder holds the interpreter."""
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    try:
+        with quiet_decoders():
+            return decode()
+    finally:
+        faulthandler.cancel_dump_traceback_later()

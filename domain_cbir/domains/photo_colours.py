@@ -1,0 +1,114 @@
+"""A loaded image of any mode, depth and profile as 8-bit sRGB, keeping its true brightness.
+
+It works band by band, so that a large photo is never held in floating point.
+"""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms
+
+from domain_cbir.errors import UnusableFile
+from domain_cbir.features.picture import Picture
+
+_BAND_PIXELS = 1 << 19
+_COLOUR_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
+_ADOBE_RGB_GAMMA = 563 / 256
+_ADOBE_RGB_TO_SRGB = np.array([[1.39836, -0.39836, 0], [0, 1, 0], [0, -0.04293, 1.04293]])
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What a file says of its values. `bits` and `inverted` matter only for deep grey."""
+
+    bits: int
+    inverted: bool
+    profile: bytes | None
+    adobe_rgb: bool
+
+
+def srgb_and_alpha(image: Image.Image, encoding: Encoding) -> tuple[np.ndarray, np.ndarray | None]:
+    rgb, alpha = np.empty((image.height, image.width, 3), np.uint8), None
+    for rows in _bands(image.height, image.width):
+        band = image.crop((0, rows.start, image.width, rows.stop))
+        colour, opacity = _colour_and_alpha(band, encoding.bits, encoding.inverted)
+        rgb[rows] = np.asarray(_to_srgb(colour, encoding.profile))
+        if encoding.adobe_rgb and not encoding.profile:
+            rgb[rows] = _from_adobe_rgb(rgb[rows])
+        if opacity is not None:
+            alpha = np.empty(rgb.shape[:2], np.uint8) if alpha is None else alpha
+            alpha[rows] = opacity
+    return rgb, alpha
+
+
+def without_hidden_colours(rgb: np.ndarray, alpha: np.ndarray | None) -> Picture:
+    """Transparent pixels take the mean visible colour, and are marked. This overwrites `rgb`."""
+    if alpha is None or alpha.min() == 255:
+        return Picture(rgb)
+    if (most := alpha.max()) == 0:
+        rgb.fill(255)
+        return Picture(rgb)
+    visible, bands = alpha >= (int(most) + 1) // 2, list(_bands(*alpha.shape))
+    total = np.sum([rgb[rows][visible[rows]].sum(axis=0, dtype=np.int64) for rows in bands], axis=0)
+    filling = (total / np.count_nonzero(visible)).astype(np.float32)
+    for rows in bands:
+        opacity = alpha[rows, :, None].astype(np.float32) / most
+        rgb[rows] = np.rint(filling + opacity * (rgb[rows] - filling))
+    return Picture(rgb, visible)
+
+
+def _bands(height: int, width: int) -> Iterator[slice]:
+    step = max(1, _BAND_PIXELS // width)
+    return (slice(top, min(top + step, height)) for top in range(0, height, step))
+
+
+def _colour_and_alpha(image: Image.Image, bits: int, inverted: bool) -> tuple[Image.Image, np.ndarray | None]:
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
+        values = np.asarray(image)
+        grey = _to_eight_bits(values, bits)
+        hidden = image.info.get("transparency")
+        alpha = None if hidden is None else np.where(values == hidden, 0, 255)
+        return Image.fromarray(255 - grey if inverted and values.dtype.kind == "u" else grey), alpha
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
+        return image.convert(image.mode[:-1]), np.asarray(image.getchannel("A"))
+    return image if image.mode in _COLOUR_SPACES else image.convert("RGB"), None
+
+
+def _to_eight_bits(values: np.ndarray, bits: int) -> np.ndarray:
+    if values.dtype.kind == "f":
+        if not (values.min() >= 0 and values.max() <= 1):
+            raise UnusableFile("floating-point values outside 0..1 have no known white; save it as 16-bit")
+        return np.rint(values * 255).astype(np.uint8)
+    if bits > 16 or values.min() < 0:
+        raise UnusableFile("signed or 32-bit values have no known white; save it as unsigned 16-bit")
+    return (values >> bits - 8).astype(np.uint8)  # the high byte, as Pillow takes for 16-bit colour
+
+
+def _to_srgb(image: Image.Image, embedded: bytes | None) -> Image.Image:
+    try:
+        if embedded and (transform := _transform(embedded, image.mode)):
+            return transform.apply(image)
+    except (OSError, TypeError, ImageCms.PyCMSError) as error:
+        raise UnusableFile("its colour profile is damaged; export it again as sRGB") from error
+    return image if image.mode == "RGB" else image.convert("RGB")  # which would copy it
+
+
+@lru_cache(maxsize=2)
+def _transform(embedded: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+    if profile.profile.xcolor_space.strip() != _COLOUR_SPACES[mode]:
+        return None  # left over from before the picture changed mode
+    srgb, intent = ImageCms.createProfile("sRGB"), ImageCms.Intent.RELATIVE_COLORIMETRIC
+    return ImageCms.buildTransform(profile, srgb, mode, "RGB", intent)
+
+
+def _from_adobe_rgb(rgb: np.ndarray) -> np.ndarray:
+    to_linear = (np.arange(256, dtype=np.float32) / 255) ** _ADOBE_RGB_GAMMA
+    linear = cv2.transform(to_linear[rgb], _ADOBE_RGB_TO_SRGB).clip(0, 1)
+    encoded = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return np.rint(encoded * 255).astype(np.uint8)

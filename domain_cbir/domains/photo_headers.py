@@ -1,0 +1,105 @@
+"""Recognises a photo, and refuses by its header one that cannot be used or would cost too much."""
+
+import io
+
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
+
+from domain_cbir.errors import UnusableFile
+
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
+MAX_PIXELS = 160_000_000
+# These decoders hold several copies of the picture, some at four bytes a value.
+COSTLY_FORMATS, MAX_COSTLY_PIXELS = ("WEBP", "JPEG2000", "AVIF"), 64_000_000
+MAX_SIDE = 65_535
+DAMAGED = "truncated or damaged; copy it again from its source"
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix")
+# A bit for each block of JPEG, and deflate's best. Pillow makes up the pixels that a file has no room for.
+_MOST_JPEG_PIXELS_A_BYTE, _MOST_PNG_BITS_A_BYTE = 8 * 64, 8 * 1032
+_PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+_MOST_USUAL_SCANS = 100
+_Tag = ExifTags.Base
+
+
+def is_photo(head: bytes) -> bool:
+    if head[128:132] == b"DICM":  # a DICOM preamble may pose as TIFF
+        return False
+    Image.init()
+    tests = (Image.OPEN[name][1] for name in FORMATS if name in Image.OPEN)
+    return head[4:12] in _HEIC_BRANDS or any(accepts and accepts(head) is True for accepts in tests)
+
+
+def opened(data: bytes) -> ImageFile.ImageFile:
+    """The file with its header read and checked, and its pixels not yet."""
+    if data[4:12] in _HEIC_BRANDS:
+        raise UnusableFile("a HEIC photo, which cannot be decoded; export it as JPEG")
+    stream = _Rationed(data)
+    file = Image.open(stream, formats=FORMATS)
+    stream.left = None
+    most = MAX_COSTLY_PIXELS if file.format in COSTLY_FORMATS else MAX_PIXELS
+    if file.width * file.height > most or max(file.size) > MAX_SIDE:
+        raise UnusableFile(too_large(most))
+    if isinstance(file, TiffImagePlugin.TiffImageFile):
+        _check_tiff(file.tag_v2, data)
+    elif not _has_room(file, data):
+        raise UnusableFile(DAMAGED)
+    elif file.format == "PNG" and (file.mode, data[24]) == ("RGB", 16) and "transparency" in file.info:
+        # Pillow keeps the high byte of each pixel, but not of the colour that stands for transparent.
+        file.info["transparency"] = tuple(value >> 8 for value in file.info["transparency"])
+    return file
+
+
+def too_large(most: int = MAX_PIXELS) -> str:
+    return (
+        f"beyond the limit of {most // 10**6} megapixels or {MAX_SIDE:,} pixels a side; save a smaller copy"
+    )
+
+
+def is_planar(file: Image.Image) -> bool:
+    return isinstance(file, TiffImagePlugin.TiffImageFile) and file.tag_v2.get(_Tag.PlanarConfiguration) == 2
+
+
+def is_plain(file: ImageFile.ImageFile, data: bytes) -> bool:
+    """Whether it takes one pass of libjpeg-turbo, zlib or Pillow's own C code, none of which prints."""
+    codecs = {tile.codec_name for tile in file.tile}
+    if codecs == {"jpeg"}:  # every scan is a pass over the whole picture
+        return data.count(b"\xff\xda") <= _MOST_USUAL_SCANS
+    return file.format not in COSTLY_FORMATS and not is_planar(file) and codecs <= {"raw", "zip", "gif"}
+
+
+class _Rationed(io.BytesIO):
+    """Pillow loads the value of every tag of a TIFF, and thousands of tags may each claim the whole file."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self.left: int | None = 4 * len(data) + (1 << 20)
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        piece = super().read(size)
+        if self.left is not None:
+            self.left -= len(piece)
+            if self.left < 0:
+                raise UnusableFile(DAMAGED)
+        return piece
+
+
+def _has_room(file: Image.Image, data: bytes) -> bool:
+    pixels = file.width * file.height
+    if file.format == "PNG":
+        return pixels * data[24] * _PNG_CHANNELS[data[25]] <= _MOST_PNG_BITS_A_BYTE * len(data)
+    return file.format not in ("JPEG", "MPO") or pixels <= _MOST_JPEG_PIXELS_A_BYTE * len(data)
+
+
+def _check_tiff(tags: TiffImagePlugin.ImageFileDirectory_v2, data: bytes) -> None:
+    # Most RAW formats are TIFF, and their first page is only a preview.
+    if data[8:11] == b"CR\2" or (tags.get(_Tag.NewSubfileType) == 1 and _Tag.SubIFDs in tags):
+        raise UnusableFile("a camera's RAW file; develop it, and save it as TIFF or JPEG")
+    width, height = int(tags[_Tag.ImageWidth]), int(tags[_Tag.ImageLength])
+    across, down = int(tags.get(_Tag.TileWidth, width)), int(tags.get(_Tag.TileLength, height))
+    if across * down > MAX_PIXELS:  # libtiff makes room for a whole tile, however small the picture
+        raise UnusableFile(too_large())
+    if _Tag.TileOffsets not in tags:
+        down = int(tags.get(_Tag.RowsPerStrip) or height)
+    # Pillow leaves black the parts for which there is no strip or tile.
+    parts = tags.get(_Tag.TileOffsets) or tags.get(_Tag.StripOffsets)
+    if parts and len(parts) < -(-width // across) * -(-height // down):
+        raise UnusableFile(DAMAGED)

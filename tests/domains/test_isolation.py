@@ -1,0 +1,94 @@
+"""A decoder that crashes, hangs or prints costs one file, wherever it was called from."""
+
+import logging
+import os
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from math import factorial
+from threading import Event
+
+import pytest
+from pydicom import uid
+
+from domain_cbir.domains import isolation
+from domain_cbir.domains.isolation import CRASHED, isolated
+from domain_cbir.domains.medical import decoding
+from domain_cbir.domains.quiet import quiet_decoders
+from domain_cbir.errors import UnusableFile
+from domain_cbir.indexing.pool import read_all
+from domain_cbir.sources import Source
+from tests.domains.scans import ct, encoded, write
+
+
+def test_gdcm_aborting_costs_a_query_one_file(tmp_path, folder, indexed, monkeypatch, capfd):
+    write(ct(patient="other"), folder)
+    collection, _ = indexed()
+    slices = [encoded(one, uid.JPEGLosslessSV1) for one in ct()]
+    slices[1].BitsAllocated = 32
+    paths = write(slices, tmp_path.resolve() / "query")
+    monkeypatch.setattr(decoding, "_is_sound", lambda *_: True)  # as for damage that no check knows yet
+    results = collection.search(tmp_path / "query")
+    assert [(one.path, one.reason) for one in results.skipped] == [(paths.pop(1), CRASHED)]
+    assert (results[0].query.paths, len(results[0].hits)) == (paths, 1)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_crash_while_drawing_gives_a_reason_in_place_of_the_picture(folder, indexed, monkeypatch):
+    write([encoded(one, uid.JPEGLSLossless) for one in ct()[:1]], folder)
+    collection, _ = indexed()
+    origins = collection.items()[0].origins
+    with monkeypatch.context() as patch:
+        patch.setattr(decoding, "_decoded", lambda *_: os._exit(1))
+        assert [preview for _, preview in collection.previews(origins)] == [CRASHED]
+    assert [preview["lung"].shape for _, preview in collection.previews(origins)] == [(256, 256)]
+
+
+def test_a_decoder_that_hangs_is_ended(monkeypatch):
+    monkeypatch.setattr(isolation, "SECONDS", 0.2)
+    with pytest.raises(UnusableFile, match="hung"):
+        isolated(partial(factorial, 10**9), 0)  # which never lets go of the interpreter
+
+
+def test_a_decoder_that_hangs_in_a_worker_costs_its_own_file():
+    class Stuck:
+        def read(self, source):
+            if source.file == "1":
+                from domain_cbir.domains import isolation
+
+                isolation.SECONDS = 0.2
+                return isolation.isolated(partial(factorial, 10**9), 0)
+            return "read"
+
+    outcomes = read_all(Stuck(), [Source(str(number)) for number in range(3)], 1)
+    assert [outcome for _, outcome in outcomes] == ["read", CRASHED, "read"]
+
+
+def test_threads_that_overlap_stay_quiet_and_leave_no_silence_behind(caplog, recwarn):
+    entered, left = Event(), Event()
+
+    def speak(words):
+        warnings.warn(words, stacklevel=1)
+        logging.getLogger("pydicom").warning(words)
+
+    def outlast():
+        with quiet_decoders():
+            entered.set()
+            left.wait(60)
+            speak("Doe^Jane")
+
+    with ThreadPoolExecutor(1) as pool:
+        with quiet_decoders():
+            second = pool.submit(outlast)
+            entered.wait(60)
+        left.set()
+        second.result()
+    speak("afterwards")
+    assert caplog.messages == [str(one.message) for one in recwarn] == ["afterwards"]
+
+
+@pytest.mark.parametrize(("error", "reason"), [(KeyError("Doe^Jane"), "KeyError"), (MemoryError(), "memory")])
+def test_a_failure_does_not_quote_the_file(error, reason):
+    with pytest.raises(UnusableFile, match=reason) as caught, quiet_decoders():
+        raise error
+    assert "Doe" not in str(caught.value)
