@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from pydicom import uid
+from pydicom import Dataset, uid
 
 from domain_cbir.domains import domain_named
 from domain_cbir.errors import UnusableFile
-from tests.domains.scans import CT, as_bytes, ct, enhanced, write
+from tests.domains.scans import CT, as_bytes, ct, enhanced, tagged, write
 
 PATIENT = {"PatientName": "Quixley^Zebedee", "PatientID": "MRN7730051", "PatientBirthDate": "19470302"}
 
@@ -90,6 +90,12 @@ def test_a_placeholder_id_does_not_join_studies(patient_id, groups, folder, inde
 def test_a_group_cannot_be_matched_across_collections(folder, indexed):
     write(ct(CT[:1]), folder)
     assert indexed()[0].items()[0].group != indexed()[0].items()[0].group
+
+
+def test_a_sequence_in_place_of_a_description_is_not_spelled_out():
+    (dataset,) = ct(CT[:1], SeriesDescription=None)
+    dataset.add_new("SeriesDescription", "SQ", tagged([Dataset()], OperatorsName="Other^Person"))
+    assert "series_description" not in domain_named("medical").open(as_bytes(dataset), b"").meta
 
 
 def preview(dataset, number=0):

@@ -52,7 +52,9 @@ class Tags:
         return []
 
     def text(self, *names: Name) -> str:
-        return "\\".join(str(value).strip(" \0") for value in self.values(*names))
+        """A sequence is no text: printed, its items would show whatever they hold."""
+        values = (value for value in self.values(*names) if not isinstance(value, Dataset))
+        return "\\".join(str(value).strip(" \0") for value in values)
 
     def words(self, *names: Name) -> list[str]:
         return self.text(*names).upper().split("\\")
