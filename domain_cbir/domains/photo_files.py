@@ -9,12 +9,12 @@ from typing import TypeVar
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from domain_cbir.domains import photo_headers
 from domain_cbir.domains.isolation import isolated
 from domain_cbir.domains.photo_colours import Encoding, srgb_and_alpha, without_hidden_colours
-from domain_cbir.domains.quiet import quiet_decoders
+from domain_cbir.domains.quiet import quiet_decoders, require_room_to_decode
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.picture import Picture
 
@@ -82,7 +82,7 @@ def _decode_alone(make: Callable[[Picture], _Made], data: bytes) -> _Made:
 def _picture(file: Image.Image) -> Picture:
     """This closes the file, which frees Pillow's copy of the pixels."""
     with _failure_as_damage(), closing(file):
-        file.load()
+        _load(file)
         tags = file.tag_v2 if isinstance(file, TiffImagePlugin.TiffImageFile) else Image.Exif()
         bits = int(np.max(tags.get(ExifTags.Base.BitsPerSample, 16)))
         inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
@@ -90,6 +90,15 @@ def _picture(file: Image.Image) -> Picture:
         rgb, alpha = srgb_and_alpha(file, Encoding(bits, inverted, file.info.get("icc_profile"), adobe_rgb))
     rgb = _turned(rgb, orientation)
     return without_hidden_colours(rgb, None if alpha is None else _turned(alpha, orientation))
+
+
+def _load(file: Image.Image) -> None:
+    try:
+        file.load()
+    except OSError:
+        if file.format in photo_headers.COSTLY_FORMATS or file.info.get("progressive"):
+            require_room_to_decode(file.width * file.height)
+        raise
 
 
 @contextmanager
@@ -119,7 +128,7 @@ def _turned(values: np.ndarray, orientation: int) -> np.ndarray:
     return turned if flip is None else cv2.flip(turned, flip, dst=turned)
 
 
-def _open_with_libtiff(data: bytes) -> Image.Image:
+def _open_with_libtiff(data: bytes) -> ImageFile.ImageFile:
     """Pillow's own reader takes uncompressed planes for 8-bit whatever they are, and returns noise."""
     before, TiffImagePlugin.READ_LIBTIFF = TiffImagePlugin.READ_LIBTIFF, True
     try:

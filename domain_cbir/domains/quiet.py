@@ -7,10 +7,12 @@ from contextlib import ExitStack, contextmanager
 from threading import Lock
 
 import cv2
+import numpy as np
 
 from domain_cbir.errors import UnusableFile
 
 NO_MEMORY = "too large for the memory that is free; try again with more, or with fewer workers"
+_WORKING_BYTES_A_PIXEL = 12
 
 
 class Undecoded(UnusableFile):
@@ -56,3 +58,8 @@ def quiet_decoders() -> Iterator[None]:
             raise Undecoded(NO_MEMORY) from None
         kind = type(error).__name__
         raise Undecoded(f"could not be decoded ({kind}); export it again, or report this") from None
+
+
+def require_room_to_decode(pixels: int) -> None:
+    """After a failure, since some decoders report a lack of memory as damage. No page is touched."""
+    np.empty(_WORKING_BYTES_A_PIXEL * pixels, np.uint8)

@@ -1,6 +1,7 @@
 """Reads files in workers, so that all cores work and a crashing decoder costs one file."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ _MOST_IN_A_LOCAL_BATCH = 8  # handing a slice over alone adds a fifth to its tim
 _Read = TypeVar("_Read")
 
 Pool = Workers | int | None  # a number is of processes here, and None is one a core
+
+# loky replaces a worker that a large photo has left large. No file is lost, so users need not hear of it.
+warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
 
 
 def read_all(reader: Reader, sources: Iterable[Source], workers: Pool = None) -> Iterator[Outcome]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 from domain_cbir import Collection
 from domain_cbir.domains.medical import stacks
@@ -24,6 +25,17 @@ collection = Collection.open(db)
 options = {"index": {"workers": 1}}
 outcomes = [getattr(collection, verb)(folder, **options.get(verb, {})) for verb in verbs]
 print(json.dumps([{one.path: one.reason for one in outcome.skipped} for outcome in outcomes]))
+"""
+# Room for the picture's 64 MB, but not for the 96 MB of coefficients as well.
+SHORT_OF_MEMORY = """
+import pathlib, resource, sys
+from domain_cbir.domains import photo_files
+
+data = pathlib.Path(sys.argv[1]).read_bytes()
+photo_files.time_taken(data)
+used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 110 * 10**6,) * 2)
+photo_files.decode(data)
 """
 
 
@@ -58,6 +70,11 @@ class TestUnderACapOf2GB:
         bombs = photo_bombs() | zip_bombs(good.read_bytes())
         require_refused(bombs, collection, folder, "search", "grade", "index")
         assert (len(collection.items()), len(collection.samples())) == (4, 1)
+
+    def test_a_sound_photo_for_which_there_is_no_room_is_not_called_damaged(self, folder):
+        Image.new("RGB", (4000, 4000)).save(folder / "photo", "JPEG", progressive=True, subsampling=0)
+        run = subprocess.run([sys.executable, "-c", SHORT_OF_MEMORY, folder / "photo"], capture_output=True)
+        assert b"Undecoded: too large for the memory" in run.stderr
 
 
 def test_an_item_of_many_files_has_a_limit_too(folder, indexed, monkeypatch):

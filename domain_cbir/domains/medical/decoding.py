@@ -19,6 +19,7 @@ from pydicom.pixels import as_pixel_options, get_decoder, iter_pixels
 from domain_cbir.domains.isolation import isolated
 from domain_cbir.domains.medical.streams import DAMAGED
 from domain_cbir.domains.medical.tags import Tags
+from domain_cbir.domains.quiet import require_room_to_decode
 from domain_cbir.errors import UnusableFile
 
 _START, _END, _J2K_START = b"\xff\xd8", b"\xff\xd9", b"\xff\x4f\xff\x51"
@@ -85,7 +86,11 @@ def _encapsulated_frames(
 
 def _decoded(frame: bytes, syntax: uid.UID, options: dict[str, Any]) -> np.ndarray:
     with _failure_as_damage():
-        return next(get_decoder(syntax).iter_array(encapsulate([frame]), **options))[0]
+        try:
+            return next(get_decoder(syntax).iter_array(encapsulate([frame]), **options))[0]
+        except RuntimeError:  # which pydicom makes of any error of a plugin
+            require_room_to_decode(options["rows"] * options["columns"])
+            raise
 
 
 def _plain_frame(tags: Tags) -> np.ndarray | None:
