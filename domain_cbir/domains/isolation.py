@@ -3,7 +3,6 @@
 Only the decoder runs there, so a query of files that need none starts no process.
 """
 
-import atexit
 import faulthandler
 import multiprocessing
 import os
@@ -57,12 +56,15 @@ def isolated(decode: Callable[[], _Decoded], pixels: int) -> _Decoded:
 @cache
 def _idle_processes(owner: int) -> "LifoQueue[Processes]":
     """Each has one file at a time, and starts at its first. A forked program gets its own."""
+    from multiprocessing.util import Finalize
+
     from domain_cbir.workers.processes import Processes
 
     idle: LifoQueue[Processes] = LifoQueue()
     for _ in range(_MOST_PROCESSES):
         process = Processes(1)
-        atexit.register(process.close)
+        # Not `atexit`: a program that is itself a pool's worker waits for its children before that runs.
+        Finalize(None, process.close, exitpriority=100)
         idle.put(process)
     return idle
 

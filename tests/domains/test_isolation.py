@@ -1,6 +1,7 @@
 """A decoder that crashes, hangs or prints costs one file, wherever it was called from."""
 
 import logging
+import multiprocessing
 import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +63,16 @@ def test_a_decoder_that_hangs_in_a_worker_costs_its_own_file():
 
     outcomes = read_all(Stuck(), [Source(str(number)) for number in range(3)], 1)
     assert [outcome for _, outcome in outcomes] == ["read", CRASHED, "read"]
+
+
+@pytest.mark.parametrize("daemon", [False, True])
+def test_a_process_of_the_callers_own_can_decode_and_then_end(daemon):
+    child = multiprocessing.get_context("spawn").Process(target=isolated, args=(int, 0), daemon=daemon)
+    child.start()
+    child.join(100)
+    code = child.exitcode
+    child.kill()
+    assert code == 0
 
 
 def test_threads_that_overlap_stay_quiet_and_leave_no_silence_behind(caplog, recwarn):
