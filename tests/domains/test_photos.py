@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from domain_cbir.demo.lint import GRADES, lint_photo
-from domain_cbir.domains import photo_files
+from domain_cbir.domains import photo_colours, photo_files
 from domain_cbir.errors import UnusableFile
 
 RANDOM = np.random.default_rng(0)
@@ -227,6 +227,24 @@ def test_the_colour_under_transparent_pixels_does_not_count(distances):
         "opaque": saved(red),
     }
     assert unlike(distances(files)) == {"opaque"}
+
+
+def test_bands_change_nothing(monkeypatch):
+    alpha = RANDOM.integers(200, size=GREY.shape, dtype=np.uint8)
+    files = (
+        saved(np.dstack([PHOTO, alpha]), exif=exif_of(6)),
+        saved(PHOTO, icc_profile=icc_profile(ADOBE_RGB, 2.2)),
+    )
+    whole = [photo_files.decode(data) for data in files]
+    monkeypatch.setattr(photo_colours, "_BAND_PIXELS", 300)
+    for data, expected in zip(files, whole, strict=True):
+        assert np.array_equal(photo_files.decode(data).rgb, expected.rgb)
+    assert np.array_equal(photo_files.decode(files[0]).visible, np.rot90(alpha / alpha.max() >= 0.5, -1))
+
+
+def test_a_png_with_too_long_a_note_is_not_called_damaged():
+    with pytest.raises(UnusableFile, match="without its metadata"):
+        photo_files.decode(png16(deep(GREY), 0, zTXt=b"note\0\0" + zlib.compress(b"x" * 2_000_000)))
 
 
 def test_damaged_files_are_skipped_with_the_reason_and_clutter_is_ignored(domain, folder, indexed):
