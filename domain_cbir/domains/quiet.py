@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from domain_cbir.errors import UnusableFile
+from domain_cbir.sources import NO_MEMORY
 
-NO_MEMORY = "too large for the memory that is free; try again with more, or with fewer workers"
 _WORKING_BYTES_A_PIXEL = 12
 
 

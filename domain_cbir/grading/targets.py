@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from domain_cbir.domains import photo_files, photo_headers
-from domain_cbir.domains.quiet import quiet_decoders
 from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.features import light
 from domain_cbir.features.picture import Picture
@@ -61,8 +60,7 @@ def clipped_percent(rgb: np.ndarray) -> float:
 
 def _read(path: Path, title: str) -> tuple[Target, Picture]:
     try:
-        with quiet_decoders():
-            data = Source(str(path)).read()
+        data = Source(str(path)).read()
         if not photo_headers.is_photo(data[:256]):
             raise UnusableFile("not a photo; give the camera's JPEG, PNG or TIFF")
         picture = photo_files.decode(data)

@@ -19,6 +19,7 @@ MAX_FILE_BYTES = 2 << 30
 HEAD_BYTES = 256
 CANNOT_READ = "cannot be read"
 CHANGED = "has changed since it was indexed"
+NO_MEMORY = "too large for the memory that is free; try again with more, or with fewer workers"
 DICOM_HEAD = bytes(128) + b"DICM"
 _PIECE_BYTES = 1 << 20
 
@@ -67,7 +68,8 @@ class Source:
         if self.member is None:
             return next(self._pieces(size + 1), b"")
         whole = io.BytesIO()
-        whole.writelines(self._pieces(_PIECE_BYTES))
+        with _reading():
+            whole.writelines(self._pieces(_PIECE_BYTES))
         return whole.getvalue()
 
     def read_unchanged(self, digest: str) -> bytes:
@@ -176,3 +178,5 @@ def _reading() -> Iterator[None]:
         yield
     except OSError as error:
         raise UnusableFile(cannot_read(error)) from error
+    except MemoryError:
+        raise UnusableFile(NO_MEMORY) from None

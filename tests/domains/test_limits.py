@@ -30,12 +30,12 @@ print(json.dumps([{one.path: one.reason for one in outcome.skipped} for outcome 
 SHORT_OF_MEMORY = """
 import pathlib, resource, sys
 from domain_cbir.domains import photo_files
+from domain_cbir.sources import Source
 
-data = pathlib.Path(sys.argv[1]).read_bytes()
-photo_files.time_taken(data)
+photo_files.time_taken(b"")
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 110 * 10**6,) * 2)
-photo_files.decode(data)
+photo_files.decode(Source(sys.argv[1]).read())
 """
 
 
@@ -71,10 +71,12 @@ class TestUnderACapOf2GB:
         require_refused(bombs, collection, folder, "search", "grade", "index")
         assert (len(collection.items()), len(collection.samples())) == (4, 1)
 
-    def test_a_sound_photo_for_which_there_is_no_room_is_not_called_damaged(self, folder):
+    @pytest.mark.parametrize("length", [10**6, 10**9])
+    def test_a_sound_photo_for_which_there_is_no_room_is_not_called_damaged(self, length, folder):
         Image.new("RGB", (4000, 4000)).save(folder / "photo", "JPEG", progressive=True, subsampling=0)
+        os.truncate(folder / "photo", length)
         run = subprocess.run([sys.executable, "-c", SHORT_OF_MEMORY, folder / "photo"], capture_output=True)
-        assert b"Undecoded: too large for the memory" in run.stderr
+        assert b"too large for the memory" in run.stderr.splitlines()[-1]
 
 
 def test_an_item_of_many_files_has_a_limit_too(folder, indexed, monkeypatch):
@@ -83,5 +85,5 @@ def test_an_item_of_many_files_has_a_limit_too(folder, indexed, monkeypatch):
     short = write(ct(CT[:3], series="short"), folder / "short")
     collection, _ = indexed(root=folder / "short")
     for outcome in collection.search(folder), collection.index(folder):
-        assert ["limit of 3 slices" in one.reason for one in outcome.skipped] == [True] * 4
+        assert ["stack beyond the limit" in one.reason for one in outcome.skipped] == [True] * 4
     assert [item.paths for item in collection.items()] == [short]

@@ -17,6 +17,8 @@ MAX_SIDE = 8192
 MAX_FRAMES = 50_000
 MAX_PIXELS = 1 << 30  # as many as the largest file holds uncompressed
 MAX_TILES = 1024
+MAX_SLICES = 20_000
+TOO_MANY_SLICES = f"in a stack beyond the limit of {MAX_SLICES:,} slices; export it as several series"
 _PLAUSIBLE_SPACING = 1e-6, 1e6
 
 
@@ -83,6 +85,8 @@ def _require_within_limits(rows: float, columns: float, count: int) -> None:
 def _frames(dataset: Dataset, tags: Tags, count: int, wanted: Container[int]) -> Iterator[tuple[int, Slice]]:
     # Many frames under one position have no places of their own, so their order in the file stands.
     placed = count == 1 or tags.has("PerFrameFunctionalGroupsSequence")
+    if not placed and count > MAX_SLICES:
+        raise UnusableFile(TOO_MANY_SLICES)
     numbers = [number for number in range(count) if number in wanted]
     for number, stored in zip(numbers, stored_frames(dataset, tags, count, numbers), strict=True):
         frame = tags.for_frame(number)

@@ -9,7 +9,7 @@ import numpy as np
 
 from domain_cbir.domains.base import Arrangement
 from domain_cbir.domains.medical.dicom_files import LOCALIZER, is_localizer
-from domain_cbir.domains.medical.slices import Slice, orientation_of, spacing_of
+from domain_cbir.domains.medical.slices import MAX_SLICES, TOO_MANY_SLICES, Slice, orientation_of, spacing_of
 from domain_cbir.sources import digest_of
 
 SAME_COSINE = 0.01  # about half a degree
@@ -17,7 +17,6 @@ SAME_SPACING_MM = 0.005
 SAME_ECHO_MS = 0.2  # cine sequences adjust the echo time a little from slice to slice
 SAME_PLACE_MM = 0.02
 SMALLEST_MAIN_STACK = 3
-MAX_SLICES = 20_000
 
 _COMPONENTS = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "ADC", "W", "WATER", "F", "FAT", "IP", "OP"}
 _B_VALUE = (
@@ -101,8 +100,7 @@ def arrange(facts: Sequence[Mapping[str, Any]], folders: Sequence[str]) -> Arran
         if len(stack) == 1 and main and all(_crosses(stack[0], other[0]) for other in main):
             left_out[stack[0].index] = LOCALIZER  # the picture on which a reformat shows its slices
         elif len(stack) > MAX_SLICES:
-            reason = f"in a stack beyond the limit of {MAX_SLICES:,} slices; export it as several series"
-            left_out |= dict.fromkeys((member.index for member in stack), reason)
+            left_out |= dict.fromkeys((member.index for member in stack), TOO_MANY_SLICES)
     kept = [[member.index for member in stack] for stack in stacks if stack[0].index not in left_out]
     return Arrangement(kept, left_out)
 
