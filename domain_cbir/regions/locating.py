@@ -11,8 +11,8 @@ import numpy as np
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.domains.plane import Area, Box, Plane
+from domain_cbir.domains.quiet import quiet_decoders
 from domain_cbir.errors import CbirError, UnusableFile
-from domain_cbir.indexing.reading import quiet_decoders
 from domain_cbir.indexing.rereading import read_again
 from domain_cbir.regions.matching import Matcher
 from domain_cbir.results import Origin, Progress, no_progress
