@@ -35,7 +35,7 @@ class Walk:
         while pending:
             path = pending.popleft()
             place = os.path.realpath(path) if os.path.isdir(path) else path
-            if place in visited or self.ignored(path):
+            if place in visited or self._is_ignored(path):
                 continue
             visited.add(place)
             try:
@@ -49,6 +49,10 @@ class Walk:
                 self.problems[path] = cannot_read(error)
             except UnusableFile as error:
                 self.problems[path] = str(error)
+
+    def _is_ignored(self, path: str) -> bool:
+        """Through a link too: closing a collection's file would drop the locks that SQLite holds on it."""
+        return self.ignored(path) or (os.path.islink(path) and self.ignored(os.path.realpath(path)))
 
     def _instances_at(self, path: str) -> Iterator[Source]:
         from domain_cbir.pacs.listing import instances_at

@@ -132,6 +132,7 @@ def test_a_collection_among_its_own_images_is_not_an_input(tmp_path):
     collection = Collection.create(tmp_path / "photos.db", "photo")
     collection.index(tmp_path)
     collection.search(paths[0])
+    (tmp_path / "shortcut.db").symlink_to(collection.path)
     assert collection.index(tmp_path).skipped == []
 
 
