@@ -6,11 +6,11 @@ from pathlib import Path
 
 from domain_cbir.errors import CbirError
 from domain_cbir.grading.targets import Target, read_tile
-from domain_cbir.labels.columns import PATH
+from domain_cbir.labels.files import Sheet, readings
 from domain_cbir.labels.hvi import colour_fault, meaning_of, readings_of, with_plus_b_restored
 from domain_cbir.labels.names import bare
-from domain_cbir.labels.sheets import Sheet, readings
-from domain_cbir.labels.table import MAX_TITLE_ROWS
+from domain_cbir.labels.table.body import MAX_TITLE_ROWS
+from domain_cbir.labels.table.columns import PATH
 
 MOST_TILES = 100
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError
-from domain_cbir.labels.claims import settle
 from domain_cbir.labels.faults import check_table, checked_rows
-from domain_cbir.labels.finding import Finder, Found
+from domain_cbir.labels.matching.claims import settle
+from domain_cbir.labels.matching.finding import Finder, Found
 from domain_cbir.labels.names import as_typed, clears, composed, first_few
 from domain_cbir.labels.schemes import stored_scheme
 from domain_cbir.labels.table import LabelTable, Row

@@ -7,13 +7,13 @@ from pathlib import Path, PurePath
 
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.errors import CbirError
-from domain_cbir.labels.bales_in_names import named_bales
-from domain_cbir.labels.claims import merged, settle
-from domain_cbir.labels.columns import bale_key_of
 from domain_cbir.labels.faults import check_against, checked_rows
-from domain_cbir.labels.finding import Finder, Found
+from domain_cbir.labels.matching.bales_in_names import named_bales
+from domain_cbir.labels.matching.claims import merged, settle
+from domain_cbir.labels.matching.finding import Finder, Found
 from domain_cbir.labels.names import as_typed, bare, clears, composed
 from domain_cbir.labels.table import LabelTable, Row, read_table
+from domain_cbir.labels.table.columns import bale_key_of
 from domain_cbir.results import Unmatched
 from domain_cbir.sources import canonical
 from domain_cbir.store.records import Assignment

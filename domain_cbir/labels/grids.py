@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.labels.sheets import Sheet, readings
+from domain_cbir.labels.files import Sheet, readings
 
 MOST_ACROSS = 175
 _NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})? ?%?", re.I)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from domain_cbir import CbirError
 from domain_cbir.domains.cotton import Cotton
-from domain_cbir.labels.dated_grades import grade_behind
 from domain_cbir.labels.hvi import leaf_of, lot_of, readings_of
 from domain_cbir.labels.table import read_table
+from domain_cbir.labels.table.dated_grades import grade_behind
 
 PAGE = """\
 Riverside Gin                                   USTER ®   HVI 1000

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from domain_cbir.domains.base import Domain, LabelKey
-from domain_cbir.labels.columns import ITEM, PATH
-from domain_cbir.labels.ids_in_names import in_file_name, in_folder_name
+from domain_cbir.labels.matching.ids_in_names import in_file_name, in_folder_name
+from domain_cbir.labels.matching.places import Places
 from domain_cbir.labels.names import as_typed, bare
-from domain_cbir.labels.places import Places
 from domain_cbir.labels.table import LabelTable, Row
+from domain_cbir.labels.table.columns import ITEM, PATH
 from domain_cbir.store.database import Store
 
 _A_FILE = 1 << 20

@@ -10,9 +10,9 @@ from functools import cache
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from domain_cbir.labels.columns import Wanted
-from domain_cbir.labels.sheets import INVISIBLE, MAX_COLUMNS, Sheet
-from domain_cbir.labels.titles import Titles, is_footer, is_unit, phrases
+from domain_cbir.labels.files import INVISIBLE, MAX_COLUMNS, Sheet
+from domain_cbir.labels.table.columns import Wanted
+from domain_cbir.labels.table.titles import Titles, is_footer, is_unit, phrases
 
 _SLACK = 2  # characters; the HVI 1000 itself prints some columns one off
 _LINES_SAMPLED = 200

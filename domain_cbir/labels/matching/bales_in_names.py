@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from domain_cbir.domains.base import LabelKey
-from domain_cbir.labels.ids_in_names import prefix_of
+from domain_cbir.labels.matching.ids_in_names import prefix_of
 from domain_cbir.labels.names import as_typed
 
 # `12-1` and `2024_001` are whole IDs, but the `_1` of `1234_1` counts the photos.

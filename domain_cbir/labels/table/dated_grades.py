@@ -2,8 +2,8 @@
 
 import re
 
+from domain_cbir.labels.files import Date
 from domain_cbir.labels.schemes import USDA_GRADES
-from domain_cbir.labels.sheets import Date
 
 _MONTH_NAMES = (  # in English, German, Spanish and Portuguese
     *("jan ene", "feb fev", "mar mrz mär", "apr abr", "may mai", "jun"),

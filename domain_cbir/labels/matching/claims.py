@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from domain_cbir.labels.finding import Found
+from domain_cbir.labels.matching.finding import Found
 from domain_cbir.labels.names import as_typed
 from domain_cbir.labels.table import Row
 from domain_cbir.store.records import Assignment

@@ -1,0 +1,143 @@
+"""Reads what each row of a table says, and notices the rows that were spoiled."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from domain_cbir.domains.base import Domain, LabelKey
+from domain_cbir.labels.files import Date
+from domain_cbir.labels.hvi import lot_of
+from domain_cbir.labels.names import composed
+from domain_cbir.labels.table.aligned import Misaligned
+from domain_cbir.labels.table.body import Body, Line, cell_at, find_body
+from domain_cbir.labels.table.columns import Columns, Wanted, names_bales
+from domain_cbir.labels.table.dated_grades import grade_behind, is_date
+from domain_cbir.labels.table.titles import is_footer, is_unit
+from domain_cbir.store.records import Assignment
+
+_WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0")  # as pandas writes a column of IDs that has a gap
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+")
+_FORMULA_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
+
+_MISALIGNED = "its cells do not line up under the header; line them up, or export the table as CSV"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A row with a `problem` is not applied. One that `may_be_footer` is not reported if it names no item."""
+
+    number: int
+    key: str
+    other_keys: dict[LabelKey, str]
+    says: Assignment
+    problem: str | None
+    may_be_footer: bool
+    key_is_private: bool
+
+    @property
+    def shown_key(self) -> str:
+        return "(not shown)" if self.key_is_private else self.key.partition("\n")[0]
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    path: Path
+    key: LabelKey
+    rows: list[Row]
+    ignored_columns: list[str]
+
+    @property
+    def is_by_bale(self) -> bool:
+        return names_bales(self.key)
+
+
+def read_table(
+    path: Path,
+    domain: Domain,
+    label_column: str | None,
+    group_column: str | None,
+    *,
+    needs_label: bool = True,
+) -> LabelTable:
+    wanted = Wanted(path, domain, label_column, group_column)
+    body = find_body(wanted, needs_label=needs_label)
+    sound = [line.cells for line in body.lines if not isinstance(line.cells, Misaligned)]
+    columns = wanted.columns(body.header, [cells for cells in sound if not is_footer(cells)])
+    return LabelTable(path, columns.key, list(_rows(body, columns, wanted)), columns.withheld)
+
+
+def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
+    (key, key_at), *other_keys = columns.keys.items()
+    domain, widths = wanted.domain, _sound_widths(body, wanted.domain)
+    bale_at = columns.keys.get(wanted.bale_key) if wanted.bale_key else None
+    for line in body.lines:
+        cells = line.cells
+        if bale_at is not None and (whole := _WHOLE_WITH_POINT.fullmatch(cell_at(cells, bale_at))):
+            cells[bale_at] = whole[1]
+        name, label, group = (cell_at(cells, at) for at in (key_at, columns.label, columns.group))
+        if line.follows_header and _are_units(cells, name, label):
+            continue
+        if isinstance(cells, Misaligned):
+            yield Row(line.number, name or cells[0], {}, Assignment(), _MISALIGNED, is_footer(cells), False)
+            continue
+        if name and (folder := cell_at(cells, columns.folder)) and not re.search(r"[/\\]", name):
+            name = f"{folder}/{name}"
+        if wanted.bale_key:
+            label = grade_behind(label) or label
+        shifted = None if body.sheet else _shifted(cells, len(body.header), widths)
+        yield Row(
+            line.number,
+            name,
+            {other: text for other, at in other_keys if not other.is_group and (text := cell_at(cells, at))},
+            Assignment(composed(label) or None, composed(group) or None, _meta(line, columns)),
+            problem=shifted or (_spoiled(name, label, group) if name else f"its {key.name} is empty"),
+            may_be_footer=is_footer([name, *cells]),
+            key_is_private=not domain.may_store(key.name) or bool(shifted and domain.paths_are_private),
+        )
+
+
+def _are_units(cells: list[str], key: str, label: str) -> bool:
+    has_unit = any(map(is_unit, cells))
+    return has_unit if isinstance(cells, Misaligned) else not key and (has_unit or not label)
+
+
+def _meta(line: Line, columns: Columns) -> dict[str, str]:
+    meta = {
+        column: composed(str(text))
+        for column, at in columns.meta.items()
+        if (text := cell_at(line.cells, at))
+    }
+    return meta | {"lot_id": composed(str(line.lot))} if line.lot and not lot_of(meta) else meta
+
+
+def _sound_widths(body: Body, domain: Domain) -> range:
+    """A row may leave off its last cells, and most rows may end in a separator that the header lacks.
+
+    Beside a column that names patients, a short row could move a name into a column that is stored.
+    """
+    usual = Counter(len(line.cells) for line in body.lines).most_common(1)
+    private = [at for at, name in enumerate(body.header) if name and not domain.may_store(name)]
+    least = max((at + 1 for at in private), default=0)
+    return range(least, max([len(body.header), *(width for width, _ in usual)]) + 1)
+
+
+def _shifted(cells: list[str], columns: int, widths: range) -> str | None:
+    if len(cells) >= widths.stop or any(cells[columns:]):
+        return "it has more cells than the header; put quotation marks round a value that holds the separator"
+    if len(cells) < widths.start:
+        return "it has fewer cells than the header; give every column a cell, even an empty one"
+    return None
+
+
+def _spoiled(key: str, label: str, group: str) -> str | None:
+    if "\n" in key + label + group:
+        return "a cell runs over several lines; take out the line break"
+    if isinstance(key, Date) or is_date(label):
+        return "a spreadsheet made a date of a value such as 11-1; format the column as text, and retype it"
+    if any(map(_ROUNDED_ID.fullmatch, (key, label, group))):
+        return "a spreadsheet rounded a long ID, as in 1.2E+15; format the column as text, and retype it"
+    if any(map(_FORMULA_ERROR.fullmatch, (key, label, group))):
+        return "a cell holds a formula's error, such as #N/A; correct the formula, or empty the cell"
+    return None
