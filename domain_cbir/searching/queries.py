@@ -15,7 +15,7 @@ from domain_cbir.indexing.reading import Reader
 from domain_cbir.indexing.rig import Rig
 from domain_cbir.indexing.stacking import Stack, key_of, stack_family
 from domain_cbir.indexing.survey import nothing_usable, recognised
-from domain_cbir.labels.ids_in_names import in_file_name, in_folder_name
+from domain_cbir.labels.matching.ids_in_names import in_file_name, in_folder_name
 from domain_cbir.labels.names import bare
 from domain_cbir.ranking.ranker import Vectors
 from domain_cbir.results import Item, Progress, Skipped
