@@ -6,7 +6,8 @@ from pathlib import Path
 
 from domain_cbir.errors import CbirError
 from domain_cbir.grading.targets import Target, read_tile
-from domain_cbir.labels.files import Sheet, readings
+from domain_cbir.labels.files import readings
+from domain_cbir.labels.files.sheet import Sheet
 from domain_cbir.labels.hvi import colour_fault, meaning_of, readings_of, with_plus_b_restored
 from domain_cbir.labels.names import bare
 from domain_cbir.labels.table.body import MAX_TITLE_ROWS

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.labels.files import Sheet, readings
+from domain_cbir.labels.files import readings
+from domain_cbir.labels.files.sheet import Sheet
 
 MOST_ACROSS = 175
-_NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})? ?%?", re.I)
+_NUMBER = re.compile(r"\+?(\d{1,30}([.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})? ?%?", re.I)
 _NUMERIC = re.compile(rf"[-\u2212]?{_NUMBER.pattern}|nan|inf|n/a|#[A-Z/0]+[!?]?", re.I)  # if not usable
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)

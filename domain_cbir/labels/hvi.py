@@ -19,7 +19,7 @@ _MEANINGS = {header: meaning for meaning, headers in _HEADERS.items() for header
 OTHER_HEADERS = ("sci", "mst", "mic", "mat", "uhml", "ui", "sf", "sfi", "str", "elg", "amt")
 # Far wider than cotton's Rd of 40 to 90 and +b of 4 to 18: they catch a lost decimal mark or a wrong column.
 _POSSIBLE = {"rd": (10, 100), "plus_b": (-5, 35), "trash_area_percent": (0, 100), "trash_count": (0, 100_000)}
-_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d\d?)?) ?%?")
+_NUMBER = re.compile(r"([-+]?(?:\d++[.,]?\d*|[.,]\d+)(?:e[-+]?\d\d?)?) ?%?")
 _UNIT = re.compile(r"(?<=.)[(\[].*")
 _EXCELS_PLUS_B = re.compile(r"#(NAME\?|NOME?\s?\?|¿NOMBRE\?)")
 

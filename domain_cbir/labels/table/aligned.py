@@ -10,7 +10,7 @@ from functools import cache
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from domain_cbir.labels.files import INVISIBLE, MAX_COLUMNS, Sheet
+from domain_cbir.labels.files.sheet import INVISIBLE, MAX_COLUMNS, Sheet, check_size, too_large
 from domain_cbir.labels.table.columns import Wanted
 from domain_cbir.labels.table.titles import Titles, is_footer, is_unit, phrases
 
@@ -45,13 +45,19 @@ def aligned_sheet(lines: Sequence[str], wanted: Wanted) -> Sheet:
 
 
 def _rows(given: Sequence[str], wanted: Wanted) -> Iterator[list[str]]:
+    check_size(wanted.path, cells=sum(len(line.split()) for line in given))
     lines = [_cleaned(line) for line in given]
     starts = [at for at, line in enumerate(lines) if _is_header(line, wanted)]
     above = [phrases([line]) for line in lines[: min(starts, default=len(lines))]]
     yield from above
+    cells = 0
     for start, end in pairwise([*starts, len(lines)]):
         body = lines[start + 1 : end]
-        titles = Titles(above, bale_comes_first=wanted.starts_with_bale(_names(lines[start], wanted)))
+        if len(names := _names(lines[start], wanted)) > MAX_COLUMNS:
+            raise too_large(wanted.path, f"{MAX_COLUMNS:,} columns")
+        cells += len(names) * sum(map(bool, body))  # with the empty ones
+        check_size(wanted.path, cells=cells)
+        titles = Titles(above, bale_comes_first=wanted.starts_with_bale(names))
         sample = [line for line in body[:_LINES_SAMPLED] if not titles.include([line])]
         layout = _Layout(lines[start], [line for line in sample if not is_footer(phrases([line]))], wanted)
         yield layout.names

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from domain_cbir.errors import CbirError
-from domain_cbir.labels.files import Sheet, readings
+from domain_cbir.labels.files import readings
+from domain_cbir.labels.files.sheet import Sheet
 from domain_cbir.labels.hvi import with_plus_b_restored
 from domain_cbir.labels.names import bare
 from domain_cbir.labels.table.aligned import aligned_sheet

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.errors import CbirError
-from domain_cbir.labels.files import MAX_COLUMNS
+from domain_cbir.labels.files.sheet import MAX_COLUMNS
 from domain_cbir.labels.hvi import OTHER_HEADERS, meaning_of
 from domain_cbir.labels.names import bare, meta_key
 

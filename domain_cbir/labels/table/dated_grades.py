@@ -2,7 +2,7 @@
 
 import re
 
-from domain_cbir.labels.files import Date
+from domain_cbir.labels.files.sheet import Date
 from domain_cbir.labels.schemes import USDA_GRADES
 
 _MONTH_NAMES = (  # in English, German, Spanish and Portuguese

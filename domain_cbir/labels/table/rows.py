@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from domain_cbir.domains.base import Domain, LabelKey
-from domain_cbir.labels.files import Date
+from domain_cbir.labels.files.sheet import Date
 from domain_cbir.labels.hvi import lot_of
 from domain_cbir.labels.names import composed
 from domain_cbir.labels.table.aligned import Misaligned

@@ -11,7 +11,7 @@ _FOOTER = re.compile(
     re.I,
 )
 _UNIT = re.compile(r"%|\(.*\)|\[.*\]|upland|pima", re.I)
-_LOT = re.compile(r"lot(?:[ _-]?(?:id|no|number)\b\.?|\s*[:#]|$)[\s:#=]*(?!.*\.[a-z]{3,4}$)(.*)", re.I)
+_LOT = re.compile(r"lot(?:[ _-]?(?:id|no|number)\b\.?|\s*[:#]|$)[\s:#=]*+(?!.*\.[a-z]{3,4}$)(.*)", re.I)
 # What an HVI 1000 prints further along the line, and so directly after an empty lot.
 _CAPTIONS = ("catalog", "catalogue", "operator", "date", "printdate", "printtime", "testmode", "serialnumber")
 

@@ -1,0 +1,65 @@
+"""A small file may claim a huge table. It is refused before that costs time or memory."""
+
+import pytest
+
+from domain_cbir import CbirError
+from domain_cbir.labels.files import sheet
+from domain_cbir.labels.grids import read_grid
+from tests.labels.mutations import parts_of, workbook, zipped
+
+SHEET = "xl/worksheets/sheet1.xml"
+ROWS = [("bale", "label"), ("77", "31")]
+
+
+def with_xml(part, before, xml):
+    parts = parts_of(workbook(ROWS))
+    assert before in parts[part]
+    return zipped(parts | {part: parts[part].replace(before, xml + before)})
+
+
+def rows_with_a_cell(column, numbers):
+    return "".join(f'<row r="{one}"><c r="{column}{one}"><v>1</v></c></row>' for one in numbers).encode()
+
+
+@pytest.mark.parametrize(
+    ("part", "before", "xml"),
+    [(SHEET, b"</row></sheetData>", b"<c/>"), ("xl/styles.xml", b"</cellXfs>", b"<xf/>")],
+)
+def test_a_workbook_that_swells(bales, part, before, xml):
+    with pytest.raises(CbirError, match="over 100 times its size"):
+        bales.label(with_xml(part, before, xml * 300_000))
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (with_xml(SHEET, b"</sheetData>", rows_with_a_cell("A", [999_999_999])), "500 rows"),
+        (with_xml(SHEET, b"</sheetData>", rows_with_a_cell("XFD", range(3, 9))), "2,000 cells"),
+        (workbook(ROWS + [range(10)] * 110, ROWS + [range(10)] * 110), "2,000 cells"),
+        ("bale,label\n" + "," * 2000, "2,000 cells"),
+        ("Bale ID  CGrd  " + "  ".join(f"c{one}" for one in range(30)) + "\n77" * 99, "2,000 cells"),
+        ("Bale ID  CGrd" + "  x" * 999, "1,000 columns"),
+        ("bale,label\n" + "x" * 1_000_001, "1,000,000 characters a line"),
+    ],
+    ids=["far row", "far column", "two sheets", "separators", "aligned", "aligned and wide", "long line"],
+)
+def test_the_limit_is_named(bales, monkeypatch, content, limit):
+    monkeypatch.setattr(sheet, "MAX_ROWS", 500)
+    monkeypatch.setattr(sheet, "MAX_CELLS", 2000)
+    with pytest.raises(CbirError, match=f"over the limit of {limit}"):
+        bales.label(content)
+
+
+@pytest.mark.parametrize("size", [b"A1:XFD1048576", b"A1"])
+def test_the_size_that_a_sheet_states_is_not_believed(bales, size):
+    parts = parts_of(workbook(ROWS))
+    bales.label(zipped(parts | {SHEET: parts[SHEET].replace(b"A1:B2", size)}))
+    assert bales.labels == {"bale-77.png": "31"}
+
+
+def test_a_very_long_number_is_no_number(bales):
+    digits = "1" * 130_000
+    [row] = bales.label(f"bale,label,Rd\n77,31,{digits}x\n").unmatched
+    assert "not a number" in row.reason
+    with pytest.raises(CbirError, match="where a weight should be"):
+        read_grid(bales.write(f"1,2,3\n4,{digits},5\n6,7,8"))
