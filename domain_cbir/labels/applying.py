@@ -12,7 +12,7 @@ from domain_cbir.labels.matching.finding import Finder, Found
 from domain_cbir.labels.names import as_typed, clears, composed, first_few
 from domain_cbir.labels.schemes import stored_scheme
 from domain_cbir.labels.table import LabelTable, Row
-from domain_cbir.results import LabelReport, Unmatched
+from domain_cbir.results import LabelReport
 from domain_cbir.store.database import Store
 from domain_cbir.store.records import Assignment
 
@@ -34,11 +34,7 @@ def apply_table(store: Store, domain: Domain, table: LabelTable) -> LabelReport:
     assignments, refused = settle(named)
     problems |= refused
     _assign(store, domain, assignments)
-    unmatched = [
-        Unmatched(row.number, row.shown_key, problems[row.number])
-        for row in table.rows
-        if row.number in problems
-    ]
+    unmatched = [row.unmatched(problems[row.number]) for row in table.rows if row.number in problems]
     matched = len(table.rows) - footers - len(unmatched)
     return LabelReport(matched, len(assignments), unmatched, table.ignored_columns)
 

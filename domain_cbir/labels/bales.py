@@ -12,7 +12,7 @@ from domain_cbir.labels.matching.bales_in_names import named_bales
 from domain_cbir.labels.matching.claims import merged, settle
 from domain_cbir.labels.matching.finding import Finder, Found
 from domain_cbir.labels.names import as_typed, bare, clears, composed
-from domain_cbir.labels.table import LabelTable, Row, read_table
+from domain_cbir.labels.table import LabelTable, Row, RowNumber, read_table
 from domain_cbir.labels.table.columns import bale_key_of
 from domain_cbir.results import Unmatched
 from domain_cbir.sources import canonical
@@ -68,7 +68,7 @@ def _from_sheet(files: list[str], domain: Domain, key: LabelKey, table: LabelTab
             problems[row.number] = f"{_NO_PHOTO} but those of other bales"
     said = {bale: _said_of(bale, own, problems) for bale, own in by_bale.items()}
     unmatched = [
-        Unmatched(row.number, row.shown_key, problems[row.number])
+        row.unmatched(problems[row.number])
         for row in rows
         if row.number in problems and not row.may_be_footer
     ]
@@ -84,8 +84,8 @@ def _bale_in(row: Row, key: LabelKey, table: LabelTable) -> str:
 
 
 def _match(
-    files: list[str], finder: Finder, rows: list[Row], ids: dict[int, str]
-) -> tuple[dict[str, str], dict[int, str]]:
+    files: list[str], finder: Finder, rows: list[Row], ids: dict[RowNumber, str]
+) -> tuple[dict[str, str], dict[RowNumber, str]]:
     """Each file's bale, and why a row gives none. A row with a bad reading still tells its photos' bale."""
     named: dict[Found, list[Row]] = defaultdict(list)
     problems = {}
@@ -102,7 +102,7 @@ def _match(
     return {files[photo]: says.group for photo, says in given.items() if says.group}, problems | refused
 
 
-def _said_of(bale: str, rows: list[Row], problems: dict[int, str]) -> Assignment:
+def _said_of(bale: str, rows: list[Row], problems: dict[RowNumber, str]) -> Assignment:
     """A sheet by path has a row for each side. If their labels differ, the bale has none."""
     says = merged(row.says for row in rows)
     label = None if clears(says.label) else says.label

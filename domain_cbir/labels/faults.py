@@ -8,7 +8,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.labels.hvi import colour_fault
 from domain_cbir.labels.names import as_typed, clears, first_few
 from domain_cbir.labels.schemes import Scheme, stored_scheme
-from domain_cbir.labels.table import LabelTable, Row
+from domain_cbir.labels.table import LabelTable, Row, RowNumber
 from domain_cbir.store.database import Store
 
 
@@ -41,7 +41,7 @@ def checked_rows(table: LabelTable) -> list[Row]:
     ]
 
 
-def _problems(rows: list[Row]) -> Iterator[tuple[int, str]]:
+def _problems(rows: list[Row]) -> Iterator[tuple[RowNumber, str]]:
     first, *repeats = rows
     if _differ(rows):
         problem = f"bale {first.key} is in rows {_numbers(rows)}, which differ; keep one of them"

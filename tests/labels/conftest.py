@@ -51,11 +51,11 @@ class Archive:
             csv.writer(file, **dialect).writerows(rows)
         return self.collection.label(file.name)
 
-    def label_book(self, *sheets, formats=None, hidden=()):
+    def label_book(self, *sheets, formats=None, hidden=(), names=None):
         book = openpyxl.Workbook()
         book.remove(book.active)
         for number, rows in enumerate(sheets):
-            sheet = book.create_sheet()
+            sheet = book.create_sheet(names and names[number])
             sheet.sheet_state = "hidden" if number in hidden else "visible"
             for row in rows:
                 sheet.append(row)

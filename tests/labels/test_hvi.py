@@ -145,6 +145,29 @@ def test_a_workbook_with_dates_for_grades(bales):
     assert [(one.row, "made a date" in one.reason) for one in report.unmatched] == [(5, True)]
 
 
+def test_a_workbook_with_a_lot_on_each_sheet(bales):
+    header = ("Bale ID", "Rd", "CGrd")
+    report = bales.label_book(
+        [("Lot ID", "North 7"), header, ("031", 75.2, "31-1"), (88, 70, "21-1"), ("Average", 72.6)],
+        [header, (77, 71, "42-3"), (88, 70, "41-1")],
+        [header, (500, 71, "11-1"), (404, 71, "11-1")],
+        [("Tested by", "Ann")],
+        names=["Lot 1", "Lot No. A-8", "Lot data", "Notes"],
+    )
+    assert {name: (item.label, lot_of(item.meta)) for name, item in bales.items().items() if item.label} == {
+        "031_a.png": ("31-1", "North 7"),
+        "031_b.png": ("31-1", "North 7"),
+        "bale-77.png": ("42-3", "A-8"),
+        "Bale 500/top.png": ("11-1", None),
+    }
+    doubled = "bale 88 is in rows 4 of sheet 'Lot 1', 3 of sheet 'Lot No. A-8', which differ"
+    assert [(one.row, one.reason.partition(";")[0]) for one in report.unmatched] == [
+        (4, f"on sheet 'Lot 1', {doubled}"),
+        (3, f"on sheet 'Lot No. A-8', {doubled}"),
+        (3, "on sheet 'Lot data', it matches no indexed item"),
+    ]
+
+
 def test_readings_apply_with_no_grade(bales):
     assert (
         bales.label("Bale No;Rd (%);plus_b;TrAr [%];TrCnt;Leaf Grade\n77;75,2;8,1;0,3;25;3.0\n").matched == 1

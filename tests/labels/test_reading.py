@@ -181,10 +181,10 @@ def test_a_workbook_date_is_meta_but_never_a_label(photos):
     assert photos.items()["dogs/b.png"].meta == {"taken": "2024-11-01"}
 
 
-def test_a_workbook_must_have_its_labels_on_one_visible_sheet(photos):
+def test_a_workbooks_visible_sheets_must_agree_on_the_header(photos):
     header = ("path", "label")
     cat, dog = [header, ("a.png", "cat")], [header, ("b.png", "dog")]
-    with pytest.raises(CbirError, match="on 2 sheets"):
-        photos.label_book(cat, dog)
+    with pytest.raises(CbirError, match="different headers on the sheets 'Sheet' and 'Sheet1'"):
+        photos.label_book(cat, [("path", "class"), ("b.png", "dog")])
     photos.label_book([("Read me",)], [header], dog, cat, hidden=[2])
     assert photos.labels == {"cats/a.png": "cat"}

@@ -22,11 +22,12 @@ class Date(str):
 class Sheet:
     """`rows` gives each row with the number that a spreadsheet shows. Only a workbook's sheet has a name.
 
-    Only text has `lines`.
+    Its `place` counts the visible sheets from 1. Only text has `lines`.
     """
 
     rows: Iterator[tuple[int, list[str]]]
     name: str | None = None
+    place: int = 1
     lines: Sequence[str] = ()
 
 

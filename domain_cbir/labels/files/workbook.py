@@ -29,8 +29,8 @@ def sheets(path: Path, data: bytes) -> list[Sheet]:
     with _parsing(path):
         _check_parts(path, zipfile.ZipFile(io.BytesIO(data)))
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    reader = _Reader(path)
-    return [Sheet(reader.rows(one), one.title) for one in book.worksheets if one.sheet_state == "visible"]
+    reader, visible = _Reader(path), [one for one in book.worksheets if one.sheet_state == "visible"]
+    return [Sheet(reader.rows(one), one.title, place) for place, one in enumerate(visible, 1)]
 
 
 class _Reader:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from domain_cbir.labels.matching.finding import Found
 from domain_cbir.labels.names import as_typed
-from domain_cbir.labels.table import Row
+from domain_cbir.labels.table import Row, RowNumber
 from domain_cbir.store.records import Assignment
 
 
@@ -27,9 +27,9 @@ class _Claim:
 
 def settle(
     named: Mapping[Found, list[Row]], name_of: Callable[[int], str] = "item {}".format
-) -> tuple[dict[int, Assignment], dict[int, str]]:
+) -> tuple[dict[int, Assignment], dict[RowNumber, str]]:
     """What each item is given, and the reason for each row, by number, that is not applied."""
-    problems: dict[int, str] = {}
+    problems: dict[RowNumber, str] = {}
     claims, on_item = [], defaultdict(list)
     for found, rows in named.items():
         problems |= {row.number: row.problem for row in rows if row.problem}

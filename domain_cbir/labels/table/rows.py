@@ -11,10 +11,11 @@ from domain_cbir.labels.files.sheet import Date
 from domain_cbir.labels.hvi import lot_of
 from domain_cbir.labels.names import composed
 from domain_cbir.labels.table.aligned import Misaligned
-from domain_cbir.labels.table.body import Body, Line, cell_at, find_body
+from domain_cbir.labels.table.body import Body, Line, RowNumber, cell_at, find_body
 from domain_cbir.labels.table.columns import Columns, Wanted, names_bales
 from domain_cbir.labels.table.dated_grades import grade_behind, is_date
 from domain_cbir.labels.table.titles import is_footer, is_unit
+from domain_cbir.results import Unmatched
 from domain_cbir.store.records import Assignment
 
 _WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0")  # as pandas writes a column of IDs that has a gap
@@ -28,7 +29,7 @@ _MISALIGNED = "its cells do not line up under the header; line them up, or expor
 class Row:
     """A row with a `problem` is not applied. One that `may_be_footer` is not reported if it names no item."""
 
-    number: int
+    number: RowNumber
     key: str
     other_keys: dict[LabelKey, str]
     says: Assignment
@@ -39,6 +40,10 @@ class Row:
     @property
     def shown_key(self) -> str:
         return "(not shown)" if self.key_is_private else self.key.partition("\n")[0]
+
+    def unmatched(self, reason: str) -> Unmatched:
+        row, sheet = self.number
+        return Unmatched(row, self.shown_key, f"on sheet {sheet}, {reason}" if sheet else reason)
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
             name = f"{folder}/{name}"
         if wanted.bale_key:
             label = grade_behind(label) or label
-        shifted = None if body.sheet else _shifted(cells, len(body.header), widths)
+        shifted = None if body.is_workbook else _shifted(cells, len(body.header), widths)
         yield Row(
             line.number,
             name,

@@ -12,6 +12,7 @@ _FOOTER = re.compile(
 )
 _UNIT = re.compile(r"%|\(.*\)|\[.*\]|upland|pima", re.I)
 _LOT = re.compile(r"lot(?:[ _-]?(?:id|no|number)\b\.?|\s*[:#]|$)[\s:#=]*+(?!.*\.[a-z]{3,4}$)(.*)", re.I)
+_LOT_SHEET = re.compile(r"lot(?:[ _-]?(?:id|no|number))?(?![a-z])[\W_]*+(\D*\d.*)", re.I)
 # What an HVI 1000 prints further along the line, and so directly after an empty lot.
 _CAPTIONS = ("catalog", "catalogue", "operator", "date", "printdate", "printtime", "testmode", "serialnumber")
 
@@ -37,6 +38,12 @@ def lot_in(cells: Sequence[str]) -> str | None:
             lot = match[1] or next((one for one in line[at + 1 :] if one != ":"), "")
             return "" if bare(lot) in _CAPTIONS else lot.lstrip(": ")
     return None
+
+
+def lot_of_sheet(name: str) -> str:
+    """`7` from a sheet named `Lot 7` or `Lot No. 7`. Nothing from `Lots` or `Lot data`."""
+    match = _LOT_SHEET.fullmatch(name.strip())
+    return match[1] if match else ""
 
 
 class Titles:
