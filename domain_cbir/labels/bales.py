@@ -11,7 +11,7 @@ from domain_cbir.labels.faults import check_against, checked_rows
 from domain_cbir.labels.matching.bales_in_names import named_bales
 from domain_cbir.labels.matching.claims import merged, settle
 from domain_cbir.labels.matching.finding import Finder, Found
-from domain_cbir.labels.names import as_typed, bare, clears, composed
+from domain_cbir.labels.names import as_typed, bare, clears, composed, value_in
 from domain_cbir.labels.table import LabelTable, Row, RowNumber, read_table
 from domain_cbir.labels.table.columns import bale_key_of
 from domain_cbir.results import Unmatched
@@ -80,7 +80,7 @@ def _bale_in(row: Row, key: LabelKey, table: LabelTable) -> str:
         return composed(row.key)
     stated = (text for column, text in row.says.meta.items() if bare(column) in key.headers)
     bale = next(stated, row.says.group or "")
-    return "" if clears(bale) else bale
+    return "" if clears(bale) else value_in(bale)
 
 
 def _match(

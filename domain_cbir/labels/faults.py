@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from domain_cbir.errors import CbirError
-from domain_cbir.labels.hvi import colour_fault
+from domain_cbir.labels.hvi import colour_fault, count_fault
 from domain_cbir.labels.names import as_typed, clears, first_few
 from domain_cbir.labels.schemes import Scheme, stored_scheme
 from domain_cbir.labels.table import LabelTable, Row, RowNumber
@@ -34,7 +34,7 @@ def check_against(scheme: Scheme | None, table: LabelTable) -> None:
 
 
 def checked_rows(table: LabelTable) -> list[Row]:
-    """The rows, with a `problem` for each that repeats a bale or has an impossible Rd or +b."""
+    """The rows, with a `problem` for each that repeats a bale or has a reading that cannot be taken."""
     problems = dict(problem for rows in _by_bale(table) for problem in _problems(rows))
     return [
         replace(row, problem=problems[row.number]) if row.number in problems else row for row in table.rows
@@ -47,7 +47,8 @@ def _problems(rows: list[Row]) -> Iterator[tuple[RowNumber, str]]:
         problem = f"bale {first.key} is in rows {_numbers(rows)}, which differ; keep one of them"
         yield from ((row.number, problem) for row in rows)
         return
-    fault = colour_fault({key: text for key, text in first.says.meta.items() if not clears(text)})
+    meta = {key: text for key, text in first.says.meta.items() if not clears(text)}
+    fault = colour_fault(meta) or count_fault(meta)
     if fault and not first.problem:
         yield first.number, f"bale {first.key} has {fault}; correct the cell, or empty it"
     yield from ((row.number, f"it repeats row {first.number} for bale {first.key}") for row in repeats)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from domain_cbir.labels.names import as_typed
+from domain_cbir.labels.names import as_typed, value_in
 
 # Not `b` or `b*`, which are CIELAB's and on another scale.
 _HEADERS = {
@@ -20,6 +20,8 @@ OTHER_HEADERS = ("sci", "mst", "mic", "mat", "uhml", "ui", "sf", "sfi", "str", "
 # Far wider than cotton's Rd of 40 to 90 and +b of 4 to 18: they catch a lost decimal mark or a wrong column.
 _POSSIBLE = {"rd": (10, 100), "plus_b": (-5, 35), "trash_area_percent": (0, 100), "trash_count": (0, 100_000)}
 _NUMBER = re.compile(r"([-+]?(?:\d++[.,]?\d*|[.,]\d+)(?:e[-+]?\d\d?)?) ?%?")
+_SPACED_THOUSANDS = re.compile(r"\d{1,3} \d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d?[.,](?!000)\d{3}")  # a count may also be a mean of several tests
 _UNIT = re.compile(r"(?<=.)[(\[].*")
 _EXCELS_PLUS_B = re.compile(r"#(NAME\?|NOME?\s?\?|¿NOMBRE\?)")
 
@@ -28,6 +30,11 @@ _EXCELS_PLUS_B = re.compile(r"#(NAME\?|NOME?\s?\?|¿NOMBRE\?)")
 def meaning_of(header: str) -> str | None:
     """A key of `readings_of`, or `leaf` or `lot`, for a header or a meta key such as `Rd (%)`."""
     return _MEANINGS.get(re.sub(r"[^\w+]|_", "", _UNIT.sub("", as_typed(header))))
+
+
+def says_nothing(header: str, cell: str) -> bool:
+    """Whether it stands for a reading that was not taken."""
+    return bool(meaning_of(header)) and not value_in(cell).strip("-\u2013\u2014")
 
 
 def readings_of(meta: Mapping[str, str]) -> dict[str, float]:
@@ -56,6 +63,13 @@ def colour_fault(meta: Mapping[str, str]) -> str | None:
     return None
 
 
+def count_fault(meta: Mapping[str, str]) -> str | None:
+    count = _by_meaning(meta).get("trash_count", "")
+    return (
+        f"the trash count {count!r}, which may be in thousands" if _MAYBE_THOUSANDS.fullmatch(count) else None
+    )
+
+
 def with_plus_b_restored(header: list[str]) -> list[str]:
     """Excel takes the header `+b` of a text file for a formula, and saves its error. It follows Rd."""
     return [
@@ -72,7 +86,10 @@ def _by_meaning(meta: Mapping[str, str]) -> dict[str, str]:
 
 
 def _reading(name: str, text: str) -> float | None:
-    if not (match := _NUMBER.fullmatch(as_typed(text))):
+    typed = as_typed(text)
+    if not (
+        match := _NUMBER.fullmatch(typed.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(typed) else typed)
+    ):
         return None
     number, (least, most) = float(match[1].replace(",", ".")), _POSSIBLE[name]
     return number if least <= number <= most else None

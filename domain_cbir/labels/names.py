@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 CLEAR = "(none)"
+_NO_VALUE = {"n/a", "N/A", "n.a.", "N.A.", "NA", "<NA>", "NaN", "nan", "NULL", "null"}
 
 
 def folded(text: str) -> str:
@@ -35,6 +36,11 @@ def composed(text: str) -> str:
 def clears(cell: str | None) -> bool:
     """Whether the cell asks for a value to be removed."""
     return as_typed(cell or "") == CLEAR
+
+
+def value_in(cell: str) -> str:
+    """Empty for what people, R, pandas and databases write in place of an empty cell."""
+    return "" if cell in _NO_VALUE else cell
 
 
 def first_few(names: Sequence[str], separator: str = ", ", most: int = 10) -> str:

@@ -177,9 +177,27 @@ def test_readings_apply_with_no_grade(bales):
     assert (leaf_of(meta), lot_of(meta), meta["rd_(%)"], bales.labels) == ("3", None, "75,2", {})
 
 
-def test_a_bale_id_that_became_a_decimal_number(bales):
-    bales.label("bale,label\n77.0,31\n")
-    assert bales.groups == {"bale-77.png": "77"}
+def test_ids_that_became_decimal_numbers(bales, scans):
+    bales.label("bale,label,lot\n77.0,31,8.0\n")
+    assert (bales.groups, lot_of(bales.items()["bale-77.png"].meta)) == ({"bale-77.png": "77"}, "8")
+    scans.label("accession,label,MRN\n41.0,a,7.0\n0042,b,7\n")
+    assert scans.labels == {"doe/head": "a", "roe/later": "b"}
+    assert scans.groups["doe/head"] == scans.groups["roe/later"]
+
+
+@pytest.mark.parametrize("nothing", ["n/a", "NA", "NaN", "--"])
+def test_a_reading_that_was_not_taken_is_an_empty_cell(bales, nothing):
+    bales.label("bale,Rd\n77,70\n")
+    assert not bales.label(f"bale,Grade,CGrd,Rd,+b,TrID\n77,n/a,31,{nothing},8,{nothing}\n").unmatched
+    item = bales.items()["bale-77.png"]
+    assert (item.label, readings_of(item.meta), leaf_of(item.meta)) == ("31", {"rd": 70, "plus_b": 8}, None)
+
+
+def test_a_count_in_thousands_is_never_taken_for_a_fraction(bales):
+    [row] = bales.label("bale;TrCnt\n77;1\xa0250\n88;1.250\n31;25.000\n").unmatched
+    assert (row.key, "may be in thousands" in row.reason) == ("88", True)
+    counts = {name: readings_of(item.meta) for name, item in bales.items().items() if item.meta}
+    assert counts == {"bale-77.png": {"trash_count": 1250}, "31.png": {"trash_count": 25}}
 
 
 def test_what_is_no_reading_is_left_out():

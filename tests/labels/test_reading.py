@@ -83,6 +83,12 @@ def test_a_label_that_reads_like_a_footer_is_still_reported(photos):
     assert [one.key for one in photos.label("label,path\nN,nowhere.png\n").unmatched] == ["nowhere.png"]
 
 
+@pytest.mark.parametrize("nothing", ["NA", "n/a", "NaN", "NULL"])
+def test_a_missing_value_is_no_label_and_joins_no_group(photos, nothing):
+    photos.label(f"path,label,group\na.png,{nothing},g\nb.png,-,{nothing}\n")
+    assert (photos.labels, photos.groups) == ({"dogs/b.png": "-"}, {"cats/a.png": "g"})
+
+
 def test_chosen_columns(photos):
     photos.label("path,b,+b,Roll No\na.png,1,2,r1\n", label_column="+B", group_column="roll_no")
     item = photos.items()["cats/a.png"]
@@ -101,6 +107,7 @@ def test_chosen_columns(photos):
         ("a.png,11月1日,", "made a date"),
         ("a.png,11/1/2024,", "made a date"),
         ("a.png,cat,1.23457E+11", "rounded a long ID"),
+        ("a.png,\x1b[32mcat,", "control character"),
         ("a.png,#N/A,", "formula's error"),
     ],
 )
@@ -164,6 +171,7 @@ def test_a_chosen_column_must_exist(photos, option):
         (123456789012, "General", "123456789012"),
         ("11-1", "@", "11-1"),
         (True, "General", "TRUE"),
+        ("cat_x000D_\n", "General", "cat"),
     ],
 )
 def test_a_workbook_cell_keeps_its_zeros_and_digits(photos, value, number_format, label):

@@ -10,7 +10,7 @@ from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.errors import CbirError
 from domain_cbir.labels.files.sheet import MAX_COLUMNS
 from domain_cbir.labels.hvi import OTHER_HEADERS, meaning_of
-from domain_cbir.labels.names import bare, meta_key
+from domain_cbir.labels.names import bare, meta_key, value_in
 
 _FILE_NAME = ("file", "filename", "image", "imagename", "photo")
 PATH = LabelKey("path", ("path", "filepath", "imagepath", *_FILE_NAME, "folder"))
@@ -148,7 +148,7 @@ class Wanted:
         """`label`, or else the one column with another word for it. HVI exports leave `Grade` empty."""
         places = [at for at, name in enumerate(header) if bare(name) == "label"]
         places = places or [at for at, name in enumerate(header) if bare(name) in _OTHER_WORDS_FOR_LABEL]
-        filled = [at for at in places if any(row[at] for row in rows if at < len(row))]
+        filled = [at for at in places if any(value_in(row[at]) for row in rows if at < len(row))]
         if len(filled) > 1:
             choices = " or ".join(header[at] for at in filled)
             raise CbirError(f"In {self.path}, the label could be {choices}. Choose one with --label-column.")

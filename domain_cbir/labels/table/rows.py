@@ -8,11 +8,11 @@ from pathlib import Path
 
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.labels.files.sheet import Date
-from domain_cbir.labels.hvi import lot_of
-from domain_cbir.labels.names import composed
+from domain_cbir.labels.hvi import lot_of, meaning_of, says_nothing
+from domain_cbir.labels.names import composed, value_in
 from domain_cbir.labels.table.aligned import Misaligned
 from domain_cbir.labels.table.body import Body, Line, RowNumber, cell_at, find_body
-from domain_cbir.labels.table.columns import Columns, Wanted, names_bales
+from domain_cbir.labels.table.columns import PATH, Columns, Wanted, names_bales
 from domain_cbir.labels.table.dated_grades import grade_behind, is_date
 from domain_cbir.labels.table.titles import is_footer, is_unit
 from domain_cbir.results import Unmatched
@@ -20,6 +20,7 @@ from domain_cbir.store.records import Assignment
 
 _WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0")  # as pandas writes a column of IDs that has a gap
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+")
+_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _FORMULA_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
 
 _MISALIGNED = "its cells do not line up under the header; line them up, or export the table as CSV"
@@ -76,11 +77,12 @@ def read_table(
 def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
     (key, key_at), *other_keys = columns.keys.items()
     domain, widths = wanted.domain, _sound_widths(body, wanted.domain)
-    bale_at = columns.keys.get(wanted.bale_key) if wanted.bale_key else None
+    ids = _id_columns(columns, wanted)
     for line in body.lines:
         cells = line.cells
-        if bale_at is not None and (whole := _WHOLE_WITH_POINT.fullmatch(cell_at(cells, bale_at))):
-            cells[bale_at] = whole[1]
+        for at in ids:
+            if whole := _WHOLE_WITH_POINT.fullmatch(cell_at(cells, at)):
+                cells[at] = whole[1]
         name, label, group = (cell_at(cells, at) for at in (key_at, columns.label, columns.group))
         if line.follows_header and _are_units(cells, name, label):
             continue
@@ -89,14 +91,16 @@ def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
             continue
         if name and (folder := cell_at(cells, columns.folder)) and not re.search(r"[/\\]", name):
             name = f"{folder}/{name}"
+        label, group = value_in(label), value_in(group)
         if wanted.bale_key:
             label = grade_behind(label) or label
         shifted = None if body.is_workbook else _shifted(cells, len(body.header), widths)
+        meta = _meta(line, columns, is_of_bales=bool(wanted.bale_key))
         yield Row(
             line.number,
             name,
             {other: text for other, at in other_keys if not other.is_group and (text := cell_at(cells, at))},
-            Assignment(composed(label) or None, composed(group) or None, _meta(line, columns)),
+            Assignment(composed(label) or None, composed(group) or None, meta),
             problem=shifted or (_spoiled(name, label, group) if name else f"its {key.name} is empty"),
             may_be_footer=is_footer([name, *cells]),
             key_is_private=not domain.may_store(key.name) or bool(shifted and domain.paths_are_private),
@@ -108,11 +112,17 @@ def _are_units(cells: list[str], key: str, label: str) -> bool:
     return has_unit if isinstance(cells, Misaligned) else not key and (has_unit or not label)
 
 
-def _meta(line: Line, columns: Columns) -> dict[str, str]:
+def _id_columns(columns: Columns, wanted: Wanted) -> set[int]:
+    """Where `7.0` can only mean `7`."""
+    lots = (at for name, at in columns.meta.items() if wanted.bale_key and meaning_of(name) == "lot")
+    return {*lots, *(at for key, at in columns.keys.items() if key is not PATH)}
+
+
+def _meta(line: Line, columns: Columns, *, is_of_bales: bool) -> dict[str, str]:
     meta = {
         column: composed(str(text))
         for column, at in columns.meta.items()
-        if (text := cell_at(line.cells, at))
+        if (text := cell_at(line.cells, at)) and not (is_of_bales and says_nothing(column, text))
     }
     return meta | {"lot_id": composed(str(line.lot))} if line.lot and not lot_of(meta) else meta
 
@@ -139,6 +149,8 @@ def _shifted(cells: list[str], columns: int, widths: range) -> str | None:
 def _spoiled(key: str, label: str, group: str) -> str | None:
     if "\n" in key + label + group:
         return "a cell runs over several lines; take out the line break"
+    if _CONTROL.search(label + group):
+        return "its label or group holds a control character; retype it"
     if isinstance(key, Date) or is_date(label):
         return "a spreadsheet made a date of a value such as 11-1; format the column as text, and retype it"
     if any(map(_ROUNDED_ID.fullmatch, (key, label, group))):
