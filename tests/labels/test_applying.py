@@ -94,6 +94,9 @@ def test_who_the_patient_is_does_not_enter_the_collection(scans):
         "name,series_uid,label\nJane, Quill,1.2.1.1,x\n",
         "series_uid,name,label,note\n1.2.3.1,Doe,x,\n1.2.1.1,Jane, Quill,x,\n",
         "series_uid,label,note,name\n1.2.1.1,x,Quill\n",
+        "series_uid,name,label,note\n1.2.1.1,Jane, Quill,x,\n",
+        "path,label,,Name: Jane Quill\nQuill_Jane/ct,x\n",
+        "accession,label\nJane Quill,x\n",
     ],
 )
 def test_a_name_that_slips_into_another_column_is_neither_stored_nor_shown(scans, content):
@@ -107,6 +110,16 @@ def test_a_title_that_names_a_patient_is_not_quoted(scans):
     with pytest.raises(CbirError, match="no column label") as refusal:
         scans.label("Patient,Jane Quill,1961-07-23\nseries_uid,kind\n1.2.1.1,x\n")
     assert "Quill" not in str(refusal.value)
+
+
+def test_a_column_or_a_sheet_named_after_a_patient_is_given_by_number(scans):
+    with pytest.raises(CbirError, match="has the column number 3 twice"):
+        scans.label("series_uid,label,Quill,Quill\n1.2.1.1,x,1,2\n")
+    rows = [("series_uid", "label"), ("1.2.9.9", "x"), ("1.2.1961", "x")]
+    report = scans.label_book(rows[:1], rows, names=["Roe", "Quill"])
+    assert [(one.key, one.reason) for one in report.unmatched] == [
+        (key, "on sheet 2, it matches no indexed item") for key in ("1.2.9.9", "(not shown)")
+    ]
 
 
 def test_a_name_cannot_be_the_label(scans):

@@ -93,7 +93,9 @@ class Wanted:
             used.add(group)
         others = {at: name for at, name in enumerate(header) if name and at not in used}
         meta = {meta_key(name): at for at, name in others.items() if self.domain.may_store(name)}
-        withheld = [name for at, name in others.items() if at != key_at and not self.domain.may_store(name)]
+        private = [at for at, name in others.items() if at != key_at and not self.domain.may_store(name)]
+        # With nothing below it, it may be a note such as `Name: Jane Roe`.
+        withheld = [header[at] for at in private if any(any(row[at : at + 1]) for row in rows)]
         return Columns(keys, folder, label, group, meta, withheld)
 
     def no_header(self, nearest: Sequence[str] | None) -> CbirError:
@@ -132,6 +134,8 @@ class Wanted:
             )
         [(name, count)] = Counter(map(meta_key, filter(None, header))).most_common(1)
         if count > 1:
+            if self.domain.paths_are_private:  # a table may have a column for each patient
+                name = f"number {[meta_key(one) for one in header].index(name) + 1}"
             raise CbirError(f"The label file {self.path} has the column {name} twice. Rename or remove one.")
         if self.label and not self.domain.may_store(self.label):
             raise CbirError(

@@ -20,6 +20,8 @@ from domain_cbir.store.records import Assignment
 
 _WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0")  # as pandas writes a column of IDs that has a gap
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+")
+# The only key of a medical row that is quoted. A path or a mistyped cell may hold a name or a birth date.
+_UID = re.compile(r"[0-2](\.\d+){3,}|")
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _FORMULA_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
 
@@ -103,7 +105,8 @@ def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
             Assignment(composed(label) or None, composed(group) or None, meta),
             problem=shifted or (_spoiled(name, label, group) if name else f"its {key.name} is empty"),
             may_be_footer=is_footer([name, *cells]),
-            key_is_private=not domain.may_store(key.name) or bool(shifted and domain.paths_are_private),
+            key_is_private=not domain.may_store(key.name)
+            or (domain.paths_are_private and not _UID.fullmatch(name)),
         )
 
 
@@ -130,10 +133,11 @@ def _meta(line: Line, columns: Columns, *, is_of_bales: bool) -> dict[str, str]:
 def _sound_widths(body: Body, domain: Domain) -> range:
     """A row may leave off its last cells, and most rows may end in a separator that the header lacks.
 
-    Beside a column that names patients, a short row could move a name into a column that is stored.
+    Beside a column that names patients, either could move a name into a column that is stored.
     """
-    usual = Counter(len(line.cells) for line in body.lines).most_common(1)
     private = [at for at, name in enumerate(body.header) if name and not domain.may_store(name)]
+    may_overflow = not private or private[0] == len(body.header) - 1
+    usual = Counter(len(line.cells) for line in body.lines if may_overflow).most_common(1)
     least = max((at + 1 for at in private), default=0)
     return range(least, max([len(body.header), *(width for width, _ in usual)]) + 1)
 
