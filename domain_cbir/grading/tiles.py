@@ -12,6 +12,7 @@ from domain_cbir.labels.hvi import colour_fault, meaning_of, readings_of, with_p
 from domain_cbir.labels.names import bare
 from domain_cbir.labels.table.body import MAX_TITLE_ROWS
 from domain_cbir.labels.table.columns import PATH
+from domain_cbir.labels.table.titles import is_footer
 
 MOST_TILES = 100
 
@@ -26,13 +27,7 @@ class Tile:
 
 def read_tiles(path: Path) -> list[Tile]:
     """The photos' paths are relative to the sheet."""
-    for sheet in readings(path):
-        if header := _header(sheet):
-            break
-    else:
-        raise CbirError(
-            f"The tile sheet {path} has no header row with all of path, Rd and +b. Add what it lacks."
-        )
+    sheet, header = _table(path)
     photo_at = next(at for at, name in enumerate(header) if bare(name) in PATH.headers)
     rows: dict[Path, tuple[int, dict[str, float]]] = {}
     for number, cells in sheet.rows:
@@ -40,6 +35,10 @@ def read_tiles(path: Path) -> list[Tile]:
         colour, where = readings_of(said), f"Row {number} of the tile sheet {path}"
         if with_plus_b_restored(cells) == header or not (colour or (name and Path(name).suffix)):
             continue  # empty, units or a note
+        if is_footer([name, *cells]):
+            continue
+        if "\0" in name:
+            raise CbirError(f"{where} has a control character in its path. Retype it.")
         if any(cells[len(header) :]):
             raise CbirError(f"{where} has more cells than the header. Put decimal commas in quotation marks.")
         if not (name and {"rd", "plus_b"} <= colour.keys()):
@@ -55,6 +54,20 @@ def read_tiles(path: Path) -> list[Tile]:
         Tile(photo.name, colour["rd"], colour["plus_b"], read_tile(photo))
         for photo, (_, colour) in rows.items()
     ]
+
+
+def _table(path: Path) -> tuple[Sheet, list[str]]:
+    """The sheet, read as far as its header."""
+    headed = ((sheet, header) for sheet in readings(path) if (header := _header(sheet)))
+    if not (first := next(headed, None)):
+        raise CbirError(
+            f"The tile sheet {path} has no header row with all of path, Rd and +b. Add what it lacks."
+        )
+    if first[0].name and (second := next(headed, None)):
+        raise CbirError(
+            f"{path} lists tiles on the sheets {first[0].name} and {second[0].name}. Hide all but one."
+        )
+    return first
 
 
 def _header(sheet: Sheet) -> list[str] | None:
