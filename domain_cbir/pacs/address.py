@@ -49,9 +49,10 @@ class Address:
         try:
             parts = urlsplit(text.strip())
             port = parts.port or _PORTS[parts.scheme]
+            (host := parts.hostname or "").encode("idna")  # as a socket will, and fail on `a..b`
         except (ValueError, KeyError):
             raise CbirError(f"That is not the address of a PACS. {_FORMS}") from None
-        is_web, host = parts.scheme != "dicom", parts.hostname or ""
+        is_web = parts.scheme != "dicom"
         if parts.password is not None or (is_web and (parts.username or parts.query)):
             raise CbirError(
                 "A PACS's address is stored, so it cannot hold a user, a password or a query. Set "

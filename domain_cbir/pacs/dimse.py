@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from pydicom import DataElement, Dataset, config
+from pydicom.charset import python_encoding
 from pydicom.datadict import dictionary_VR
 from pynetdicom import AE, Association, _config, build_role, evt, sop_class
 
@@ -18,6 +19,7 @@ from domain_cbir.pacs.archive import (
     Archive,
     Interrupted,
     Level,
+    Record,
     Refused,
     Unavailable,
     not_sent,
@@ -37,6 +39,8 @@ _MODELS = {
     "C-MOVE": sop_class.StudyRootQueryRetrieveInformationModelMove,  # type: ignore[attr-defined]
 }
 _SUCCESS, _UNKNOWN_DESTINATION = 0x0000, 0xA801
+_PENDING = 0xFF00, 0xFF01
+_TRANSIENT, _CONGESTED = 2, 3  # a rejection's result, and its source
 _WITHOUT = {
     "C-FIND": "Ask its administrator to allow queries",
     "C-GET": f"Use C-MOVE: give --move-port, or set {VARIABLE} and {VARIABLE}_MOVE_PORT",
@@ -84,14 +88,16 @@ class Dimse(Archive):
             for status, match in self._open("C-FIND").send_c_find(identifier, _MODELS["C-FIND"]):
                 code = status.get("Status")
                 if match is not None:
-                    answer.add({key: _text(match, key) for key in KEYS[level]})
+                    answer.add(_record(match, level))
+                elif code in _PENDING:  # a match that pynetdicom could not decode
+                    answer.is_cut = True
         except RuntimeError:  # the association ended this instant
             code = None
         if code is None:
             raise self._lost()
         if code != _SUCCESS and not answer:
             raise Refused(f"refused the C-FIND (status {code:04X})")
-        answer.is_cut = code != _SUCCESS  # archives end at their limit with all kinds of status
+        answer.is_cut |= code != _SUCCESS  # archives end at their limit with all kinds of status
         return answer
 
     def _request(self, places: Sequence[Place]) -> str:
@@ -150,7 +156,7 @@ class Dimse(Archive):
         association = self._association = self._associate(service)
         if association.is_rejected:
             answer = association.acceptor.primitive
-            if getattr(answer, "result_source", None) == 3:  # it is congested, or at its limit
+            if answer and (answer.result == _TRANSIENT or answer.result_source == _CONGESTED):
                 raise Interrupted("is too busy for another association")
             advice = (
                 f"Check its AE title, and that it knows ours, {self._title} (--ae-title, {VARIABLE}_AE_TITLE)"
@@ -202,7 +208,14 @@ def _identifier(level: Level, keys: Mapping[str, str]) -> Dataset:
     return identifier
 
 
-def _text(match: Dataset, key: str) -> str:
+def _record(match: Dataset, level: Level) -> Record:
+    """An answer has a character set of its own, whatever the query's was."""
+    named = _text(match, "SpecificCharacterSet", "ascii").rpartition("\\")[2]
+    encoding = python_encoding.get(named or "ISO_IR 192", "utf-8")
+    return {key: _text(match, key, encoding) for key in KEYS[level]}
+
+
+def _text(match: Dataset, key: str, encoding: str) -> str:
     """From the raw element, because pydicom warns with any value that it dislikes."""
     value = getattr(match.get_item(key), "value", None) or b""
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip(" \0")
+    return (value.decode(encoding, "replace") if isinstance(value, bytes) else str(value)).strip(" \0")

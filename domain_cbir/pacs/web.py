@@ -1,6 +1,7 @@
 """DICOMweb: QIDO-RS and WADO-RS, by PS3.18."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from email.message import Message
 from functools import partial
@@ -9,6 +10,8 @@ from urllib.parse import quote, urlencode
 
 import requests
 from pydicom.datadict import tag_for_keyword
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from domain_cbir.pacs.access import VARIABLE, authorization
 from domain_cbir.pacs.address import Address, Place
@@ -31,6 +34,11 @@ _REMEMBERED = 50_000  # enough matches to notice a page that comes again
 _JSON = "application/dicom+json, application/json"
 _DICOM = 'multipart/related; type="application/dicom"'
 _PASSING = {408, 429, 500, 502, 503, 504}
+_GONE, _TOO_LARGE, _PARTIAL = (404, 410), 413, 206
+# The standard has every answer hold these, but Azure's DICOM service gives them only on request.
+_ON_REQUEST = {"SERIES": "NumberOfSeriesRelatedInstances", "IMAGE": "SOPClassUID"}
+_UNESCAPED = "/:*"  # which a query may hold as they are
+_ESCAPED = re.compile(rf"[^\w.~{_UNESCAPED}-]+", re.A)
 _RESOURCES = {"STUDY": "studies", "SERIES": "series", "IMAGE": "instances"}
 _NOT_DICOMWEB = "Check the address: it ends before /studies, as in https://HOST/dicom-web"
 
@@ -49,16 +57,27 @@ class Web(Archive):
         self._session.auth = self._signed  # with none, requests would look in ~/.netrc
         # A proxy reads all of plain http, and is not this machine's loopback.
         self._session.trust_env = address.scheme == "https" and not address.is_loopback
+        self._limit, self._on_request = PAGE, _ON_REQUEST  # until it refuses them
 
     def close(self) -> None:
         self._session.close()
 
     def find(self, level: Level, matching: Mapping[str, str], expected: int | None = None) -> Answer:
+        """Orthanc decodes no %20, so a number that needs one is sought by wildcard too. Check each match."""
+        answer, number = self._paged(level, matching, expected), matching.get("AccessionNumber", "")
+        loose = _ESCAPED.sub("*", number)
+        if answer or loose == number or not loose.strip("*"):
+            return answer
+        try:
+            return self._paged(level, {**matching, "AccessionNumber": loose}, expected)
+        except Refused:
+            return answer
+
+    def _paged(self, level: Level, matching: Mapping[str, str], expected: int | None) -> Answer:
         """A short page proves nothing, as a server may cap `limit`. Only one with nothing new is the end."""
         answer, seen, offset, limit = Answer(), set[str](), 0, True
         while True:
-            paging = {"limit": PAGE, "offset": offset} if limit else {}
-            page, warned = self._persistently(partial(self._page, level, matching, paging))
+            page, warned = self._persistently(partial(self._page, level, matching, offset if limit else None))
             count = len(answer)
             for record in page:
                 if (key := record[KEYS[level][0]]) not in seen:
@@ -66,7 +85,9 @@ class Web(Archive):
                     seen.update([key] if len(seen) < _REMEMBERED else [])
             is_new, offset = len(answer) > count, offset + len(page)
             answer.is_cut = warned and not (is_new and limit)
-            if not limit or len(answer) == expected or not (is_new or len(page) == PAGE):
+            is_full = len(page) == self._limit
+            is_all = len(answer) == expected and not (warned or is_full)  # a count may be out of date
+            if not limit or is_all or not (is_new or is_full):
                 return answer
             limit = is_new and len(page) <= _REMEMBERED  # if it ignores the offset, all must come at once
 
@@ -81,7 +102,7 @@ class Web(Archive):
         self._get("studies", {"limit": 1, "StudyInstanceUID": "2.25.0"}, _JSON)
 
     def _page(
-        self, level: Level, matching: Mapping[str, str], paging: Mapping[str, int]
+        self, level: Level, matching: Mapping[str, str], offset: int | None
     ) -> tuple[list[Record], bool]:
         """The matches, and whether the server warns that it has more."""
         keys = dict(matching)
@@ -89,12 +110,13 @@ class Web(Archive):
         series = keys.pop("SeriesInstanceUID") if level == "IMAGE" else ""
         resource = f"{Place(self.address, study, series).member}/{_RESOURCES[level]}".lstrip("/")
         try:
-            headers, body = self._get(resource, {**keys, **paging}, _JSON)
+            response, body = self._search(level, resource, keys, offset)
         except _Status as error:
-            if error.code != 404:
+            if error.code not in _GONE:
                 raise
             if not study:
-                raise Unavailable(self.address, "has no DICOMweb there (HTTP 404)", _NOT_DICOMWEB) from None
+                cause = f"has no DICOMweb there (HTTP {error.code})"
+                raise Unavailable(self.address, cause, _NOT_DICOMWEB) from None
             return [], False  # how some servers say that the study or series is not there
         try:
             matches = json.loads(body.decode(errors="replace")) if body.strip() else []
@@ -103,22 +125,40 @@ class Web(Archive):
                 raise ValueError
         except (ValueError, TypeError, AttributeError):
             raise Unavailable(self.address, "did not answer in DICOM JSON", _NOT_DICOMWEB) from None
-        return records, "additional results" in headers.get("Warning", "").lower()
+        warning = response.headers.get("Warning", "").lower()
+        return records, response.status_code == _PARTIAL or "additional results" in warning
+
+    def _search(
+        self, level: Level, resource: str, keys: Mapping[str, str], offset: int | None
+    ) -> tuple[requests.Response, bytes]:
+        """With no `offset`, it asks for all at once."""
+        while True:
+            paging = {} if offset is None else {"limit": self._limit, "offset": offset}
+            included = {"includefield": self._on_request[level]} if level in self._on_request else {}
+            try:
+                return self._get(resource, {**keys, **paging, **included}, _JSON)
+            except _Status as error:
+                if error.code == _TOO_LARGE and paging and self._limit > 1:
+                    self._limit //= 2
+                elif error.code == 400 and included:
+                    self._on_request = {}
+                else:
+                    raise
 
     def _instance(self, place: Place) -> bytes:
         try:
-            headers, body = self._get(place.member, {}, f"{_DICOM}; transfer-syntax=*")
+            response, body = self._get(place.member, {}, f"{_DICOM}; transfer-syntax=*")
         except _Status as error:
             if error.code not in (400, 406):
                 raise
-            headers, body = self._get(place.member, {}, _DICOM)  # it insists on the default syntax
-        return _only_part(headers.get("Content-Type", ""), body)
+            response, body = self._get(place.member, {}, _DICOM)  # it insists on the default syntax
+        return _only_part(response.headers.get("Content-Type", ""), body)
 
-    def _get(self, resource: str, query: Mapping[str, Any], accept: str) -> tuple[Mapping[str, str], bytes]:
+    def _get(self, resource: str, query: Mapping[str, Any], accept: str) -> tuple[requests.Response, bytes]:
         try:
             with self._session.get(
                 f"{self.address}/{resource}",
-                params=urlencode(query, safe="/", quote_via=quote),  # Orthanc does not decode %2F
+                params=urlencode(query, safe=_UNESCAPED, quote_via=quote),
                 headers={"Accept": accept},
                 timeout=(min(self._timeout, CONNECT_SECONDS), self._timeout),
                 verify=self._access.ca_file or True,
@@ -126,7 +166,7 @@ class Web(Archive):
                 stream=True,
             ) as response:
                 self._check(response, is_whole_archive="/" not in resource)
-                return response.headers, _body(response)
+                return response, _body(response)
         except requests.Timeout:
             raise Interrupted(f"did not answer within {self._timeout:g} s") from None
         except requests.RequestException as error:
@@ -149,8 +189,7 @@ class Web(Archive):
             advice = "Redirects are not followed: give its final address, or the credentials that it lacks"
             raise Unavailable(self.address, f"redirects (HTTP {code})", advice)
         if code in _PASSING:
-            pause = response.headers.get("Retry-After", "")
-            raise Interrupted(f"answered HTTP {code}", int(pause) if pause.isdecimal() else 0)
+            raise Interrupted(f"answered HTTP {code}", _pause_asked(response))
         if code >= 400:
             raise _Status(code)
 
@@ -164,6 +203,14 @@ def _record(match: Mapping[str, Any], level: Level) -> Record:
     """QIDO-RS gives the patient's name unasked, and here it is dropped."""
     values = {key: match.get(f"{tag_for_keyword(key):08X}", {}).get("Value") or [] for key in KEYS[level]}
     return {key: "\\".join(str(one or "").strip(" \0") for one in some) for key, some in values.items()}
+
+
+def _pause_asked(response: requests.Response) -> float:
+    """In seconds. Retry-After may be a date."""
+    try:
+        return Retry().get_retry_after(response.raw) or 0
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0
 
 
 def _body(response: requests.Response) -> bytes:

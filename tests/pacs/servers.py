@@ -127,6 +127,7 @@ class FakeWeb(ThreadingHTTPServer):
         self.address = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}/rs"
         self.datasets, self.requests = list(datasets), []
         self.cap, self.ignored, self.interfere = None, set(), lambda path, query: None
+        self.terse = set()  # attributes that it gives only on request
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -145,12 +146,13 @@ class FakeWeb(ThreadingHTTPServer):
         keys = {_FIELDS[level][0]: uid for level, uid in zip(steps[::2], steps[1::2], strict=False)}
         keys |= {key: value for key, value in query.items() if key not in self.ignored}
         offset, limit = int(keys.pop("offset", 0)), int(keys.pop("limit", 10**6))
+        keys.pop("includefield", None)
         found = [one for one in self.datasets if all(_matches(one, *key) for key in keys.items())]
         if steps[-1] not in _FIELDS:
             kind = {"Content-Type": 'multipart/related; type="application/dicom"; boundary="a b"'}
             part = b"--a b\r\nContent-Type: application/dicom\r\n\r\n%b\r\n--a b--"
             return (200, kind, part % encoded(found[0])) if found else (404, {}, b"")
-        fields = _FIELDS[steps[-1]]
+        fields = [key for key in _FIELDS[steps[-1]] if key not in self.terse - {query.get("includefield")}]
         unique = list({one.get(fields[0]): one for one in found}.values())
         page = unique[offset : offset + min(limit, self.cap or limit)]
         records = [Dataset({one[key].tag: one[key] for key in fields if key in one}) for one in page]

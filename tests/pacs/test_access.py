@@ -43,6 +43,8 @@ def test_an_address_has_one_spelling(written, stored):
         "me:s3cret@host",
         "dicom://host:104",
         "ftp://h:21",
+        "dicom://ARCHIVE@pacs..example.org:104",
+        f"https://{'a' * 64}.example.org/rs",
     ],
 )
 def test_a_wrong_address_is_refused_and_not_repeated(text):

@@ -7,7 +7,8 @@ import time
 
 import pytest
 from pydicom import Dataset, uid
-from pynetdicom import AE, evt, sop_class
+from pynetdicom import AE, association, evt, sop_class
+from pynetdicom.acse import ACSE
 
 from domain_cbir import CbirError
 from domain_cbir.pacs import access
@@ -71,6 +72,32 @@ def test_each_refusal_names_the_way_out(strict, scans, cases):
         scans.pacs(address, move_port=port, ae_title="OTHER")
     with socket.create_server(("127.0.0.1", port)), pytest.raises(CbirError, match="Free the port"):
         scans.pacs(address, move_port=port, timeout=0.5)
+
+
+def test_a_match_that_cannot_be_decoded_makes_the_answer_incomplete(strict, cases, monkeypatch):
+    def decode(*arguments):
+        calls.append(arguments)
+        return real(*arguments) if len(calls) != 2 else real(None)
+
+    calls, real = [], association.decode
+    monkeypatch.setattr(association, "decode", decode)
+    with connect(access.name(strict[0])) as archive:
+        answer = archive.find("IMAGE", {"StudyInstanceUID": cases[0][0].StudyInstanceUID})
+    assert (len(answer), answer.is_cut) == (2, True)
+
+
+def test_a_transient_rejection_is_tried_again(strict, monkeypatch):
+    def negotiate(acse):
+        if rejections:
+            acse.send_reject(*rejections.pop())
+            acse.assoc.kill()
+        else:
+            real(acse)
+
+    rejections, real = [(2, 1, 1)], ACSE._negotiate_as_acceptor  # transient, by the user, with no reason
+    monkeypatch.setattr(ACSE, "_negotiate_as_acceptor", negotiate)
+    with connect(access.name(strict[0])) as archive:
+        assert (len(archive.find("STUDY", {})), rejections) == (1, [])
 
 
 def test_no_match_is_lost_when_pynetdicoms_reactor_misses_its_pause(strict, cases, monkeypatch):

@@ -1,12 +1,13 @@
 """What Orthanc does right, and other DICOMweb servers do not."""
 
 import time
+from email.utils import formatdate
 
 import pytest
 from pydicom import uid
 
 from domain_cbir import CbirError
-from domain_cbir.pacs import web
+from domain_cbir.pacs import access, archive, web
 from tests.builders import counts, slices
 from tests.pacs.servers import FakeWeb, encoded
 
@@ -87,15 +88,60 @@ def test_bad_instances_are_reported_and_those_not_sent_are_tried_again(fake, sca
     assert (sizes(scans), scans.info().missing_files) == ([3] * 4, 0)
 
 
+@pytest.mark.parametrize(
+    "refuses",
+    [lambda query: "includefield" in query and 400, lambda query: int(query.get("limit", 3)) > 2 and 413],
+    ids=["includefield", "large pages"],
+)
+def test_a_search_that_is_refused_is_made_plainer(fake, scans, refuses):
+    fake.interfere = lambda path, query: (
+        (code := "/instances/" not in path and refuses(query)) and (code, {}, b"")
+    )
+    assert (scans.pacs(fake.address, workers=1).skipped, sizes(scans)) == ([], [3] * 4)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [(206, {}), (200, {"Warning": "299 pacs: There are 2 additional results that can be requested"})],
+)
+def test_word_of_more_results_overrules_a_stale_count(fake, status, headers):
+    fake.cap = 2
+    fake.interfere = lambda path, query: (
+        query["offset"] == "0" and (status, headers, fake.answer(path, query)[2])
+    )
+    with web.Web(access.name(fake.address)) as server:
+        assert len(server.find("STUDY", {}, expected=2)) == 4
+
+
+@pytest.mark.parametrize("status", [404, 410])
+def test_a_deleted_series_is_gone(fake, scans, cases, status):
+    scans.pacs(fake.address, workers=1)
+    del fake.datasets[:3]
+    fake.interfere = lambda path, query: cases[0][0].StudyInstanceUID in path and (status, {}, b"")
+    assert counts(scans.pacs(fake.address, prune=True, workers=1)) == {"removed": 1, "unchanged": 3}
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_the_pause_that_a_server_asks_for_is_kept(fake, monkeypatch, form):
+    pauses, after = [], "30" if form == "seconds" else formatdate(time.time() + 30, usegmt=True)
+    monkeypatch.setattr(archive.time, "sleep", pauses.append)
+    fake.interfere = lambda path, query: len(fake.requests) == 1 and (503, {"Retry-After": after}, b"")
+    with web.Web(access.name(fake.address)) as server:
+        assert len(server.find("STUDY", {})) == 4
+    assert 10 < max(pauses) <= 30
+
+
 def test_a_passing_failure_is_tried_again(fake, scans):
     fake.interfere = lambda path, query: (429, {}, b"") if len(fake.requests) % 2 else None
     assert (scans.pacs(fake.address, workers=1).skipped, sizes(scans)) == ([], [3] * 4)
 
 
-def test_other_objects_are_reported_and_never_fetched(scans):
+@pytest.mark.parametrize("terse", [set(), {"SOPClassUID"}])
+def test_other_objects_are_reported_and_never_fetched(scans, terse):
     image, state = slices("A", count=2)
     state.SOPClassUID = uid.GrayscaleSoftcopyPresentationStateStorage
     with FakeWeb([image, state, *slices("A", series="pet", Modality="PT")]) as fake:
+        fake.terse = terse
         report = scans.pacs(fake.address, study=image.StudyInstanceUID, workers=1)
     assert len(fake.retrievals) == 1
     assert sorted(one.reason for one in report.skipped) == [

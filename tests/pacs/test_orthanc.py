@@ -46,6 +46,17 @@ def test_later_runs_fetch_what_is_new_and_remove_only_what_is_gone(
 
 
 @pytest.mark.parametrize("protocol", ["web", "get"])
+def test_an_accession_number_with_a_space_and_an_accent(orthanc, scans, cases, protocol):
+    for dataset in cases[0]:
+        dataset.SpecificCharacterSet, dataset.AccessionNumber = "ISO_IR 100", "RÖ 17"
+    for dataset in cases[2]:
+        dataset.AccessionNumber = "RX17"
+    orthanc.load(cases[0] + cases[2])
+    scans.pacs(**orthanc.by(protocol), accession="RÖ 17")
+    assert numbers(scans) == ["RÖ 17"]
+
+
+@pytest.mark.parametrize("protocol", ["web", "get"])
 def test_each_selection_takes_just_its_series(orthanc, tmp_path, cases, instances, protocol):
     orthanc.load(instances)
     selections = [
