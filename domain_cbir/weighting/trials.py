@@ -1,6 +1,7 @@
 """One trial of a sweep: the settings that Optuna proposes for it, and whether it is pruned."""
 
 from concurrent.futures import Future
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ class OpenTrial:
         while self.is_informed and not self.outcome and self.lead and self.searches[len(by_seed)].done():
             by_seed.append(workers.answer(self.searches[len(by_seed)]))
             mean, is_whole = float(np.mean(by_seed)), len(by_seed) == self._seeds
-            self._asked.report(mean, len(by_seed) - 1)
+            # The pruner judges by the best step so far. Of sums that is the last, but of means a lucky first.
+            self._asked.report(sum(by_seed), len(by_seed) - 1)
             if is_whole or self._asked.should_prune():
                 self.outcome = Trial(self.turn, self.settings, mean, by_seed, not is_whole)
 
@@ -71,21 +73,22 @@ def _space(optimizer: str) -> dict[str, BaseDistribution]:
 
 
 def _study(ended: list[Trial], space: dict[str, BaseDistribution], seed: int) -> optuna.Study:
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces each new study
     study = optuna.create_study(
         direction="maximize",
         sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=BLIND_TRIALS),
         pruner=optuna.pruners.MedianPruner(),
     )
+    optuna.logging.set_verbosity(verbosity)
     for trial in ended:
-        means = np.cumsum(trial.by_seed) / np.arange(1, len(trial.by_seed) + 1)
         study.add_trial(
             optuna.trial.create_trial(
                 state=TrialState.PRUNED if trial.pruned else TrialState.COMPLETE,
                 value=trial.fitness,
                 params=trial.settings,
                 distributions=space,
-                intermediate_values=dict(enumerate(means.tolist())),
+                intermediate_values=dict(enumerate(accumulate(trial.by_seed))),
             )
         )
     return study

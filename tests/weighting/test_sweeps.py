@@ -1,13 +1,18 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import Future
+from types import SimpleNamespace
 
+import optuna
 import pytest
 
 from domain_cbir import CbirError
 from domain_cbir.optimizers import OPTIMIZERS
 from domain_cbir.optimizers.catalogue import settings_for
+from domain_cbir.runs import Trial
 from domain_cbir.weighting import search
+from domain_cbir.weighting.trials import OpenTrial
 from tests.weighting.samples import copy_of, folds_of, relabel
 
 SMALL = {"method": "weights", "budget": 40, "seeds": 2}
@@ -49,6 +54,25 @@ def test_trials_that_trail_are_pruned_and_never_win(photos):
     whole = [trial for trial in run.trials if not trial.pruned]
     assert {len(trial.by_seed) for trial in run.trials if trial.pruned} == {1}
     assert run.best_settings == max(whole, key=lambda trial: sum(trial.by_seed)).settings
+
+
+@pytest.mark.parametrize(
+    ("by_seed", "searched"), [([0.4, 0.9, 0.9], 1), ([0.6, 0.1, 0.9], 2), ([0.6, 0.5, 0], 3)]
+)
+def test_a_trial_is_pruned_once_its_mean_trails_however_well_it_began(by_seed, searched):
+    known = [Trial(turn, settings_for("pso"), 0.5, [0.5] * 3, False) for turn in range(5)]
+    trial = OpenTrial(5, SimpleNamespace(optimizer="pso", seed=0), 3, known)
+    for fitness in by_seed:
+        trial.searches.append(Future())
+        trial.searches[-1].set_result(fitness)
+    trial.judge(SimpleNamespace(answer=Future.result))
+    assert (trial.outcome.by_seed, trial.outcome.pruned) == (by_seed[:searched], searched < 3)
+
+
+def test_the_callers_own_studies_still_log():
+    optuna.logging.set_verbosity(optuna.logging.INFO)
+    OpenTrial(0, SimpleNamespace(optimizer="pso", seed=0), 3, [])
+    assert optuna.logging.get_verbosity() == optuna.logging.INFO
 
 
 @pytest.mark.parametrize("stop_at", [1, 6])
