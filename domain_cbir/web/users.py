@@ -19,6 +19,7 @@ from domain_cbir.web.own_files import owner_only
 
 SHORTEST_PASSWORD = 12
 SCRYPT_COST = 2**16  # with r=8 and p=2: 64 MB, and a few tenths of a second
+_COSTS = [2**power for power in range(1, 18)]  # those that fit in the memory that scrypt is given
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class User:
     cost: int
     scrypt: str
     token: str = ""
+
+    def __post_init__(self) -> None:
+        """The file may have been edited, and a value that only a sign-in uses would fail there."""
+        are_hex = all(re.fullmatch("([0-9a-f]{2})*", one) for one in (self.salt, self.scrypt, self.token))
+        if not (are_hex and type(self.cost) is int and self.cost in _COSTS):
+            raise ValueError("a salt, cost or hash is not one that `users` writes")
 
 
 class Users:
@@ -45,9 +52,11 @@ class Users:
                 f"The users' file {self._path.name} cannot be read ({error.strerror}). "
                 "Give it to the account that runs `serve`."
             ) from error
-        except (ValueError, TypeError, AttributeError) as error:
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
             raise CbirError(
-                f"The users' file {self._path.name} is damaged. Restore it, or delete it and add them again."
+                f"The users' file {self._path.name} is damaged{where}. "
+                "Restore it, or delete it and add them again."
             ) from error
 
     def set_password(self, name: str, password: str) -> None:

@@ -75,6 +75,22 @@ def test_a_users_file_that_cannot_be_read_is_named_and_lets_nobody_in(shared):
     assert "users.json cannot be read" in refusal(shared.get("/", headers={"Authorization": "Bearer x"}))[1]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"cost": 16', '"cost": "16"', "is damaged"),
+        ('"cost": 16', '"cost": 17', "is damaged"),
+        ('"salt": "', '"salt": "é', "is damaged"),
+        ('"token": ""', '"token": null', "is damaged"),
+        ('"token": ""', '"token": "",', "is damaged at line 7"),
+    ],
+)
+def test_an_edited_users_file_is_named_and_lets_nobody_in(shared, old, new, message):
+    file = shared.bench.audit.path.with_name("users.json")
+    file.write_text(file.read_text().replace(old, new), encoding="utf-8")
+    assert f"users.json {message}" in refusal(sign_in(shared))[1]
+
+
 def test_guesses_are_slowed_and_sign_ins_end(shared, monkeypatch):
     monkeypatch.setattr(access, "monotonic", lambda: 0)
     assert [sign_in(shared, secret="wrong").status_code for _ in range(6)] == [401] * 5 + [429]
