@@ -166,7 +166,8 @@ def _terms(text: str, default: str) -> Iterator[Term]:
         if name != "default" and name not in PRESETS:
             yield _term(token, default)
             continue
-        members = PRESETS.get(name, default)
+        if not (members := PRESETS.get(name, default)):
+            raise CbirError("`default` differs from one collection to the next. Name its features instead.")
         if token != name:
             raise CbirError(f"The preset {name} takes no settings. Give them to its features: {members}")
         yield from _terms(members, "")
@@ -176,9 +177,9 @@ def _term(token: str, default: str = "") -> Term:
     name, *assignments = token.split(":")
     if name not in FEATURES:
         known = ["default", *PRESETS, *FEATURES]
-        close = difflib.get_close_matches(name, known, n=1)
+        close = difflib.get_close_matches(name[:80], known, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
-        raise CbirError(f"There is no feature {name!r}.{hint} The names are: {', '.join(known)}.")
+        raise CbirError(f"There is no feature {name[:80]!r}.{hint} The names are: {', '.join(known)}.")
     feature = FEATURES[name]
     term, settings = Term(name, (), feature.distance, feature.weight), {}
     for setting, _, text in (assignment.partition("=") for assignment in assignments):

@@ -20,6 +20,7 @@ from domain_cbir.ranking.ranker import Vectors
 
 FREQUENCIES = 2048
 MOST_LABELS = 256
+_LARGEST = 1e15  # so that a sum of products stays within float32
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,10 @@ class Projection(Layer):
             for name in ("centre", "scale", "matrix")
         ]
         labels = arrays[2].reshape(2 * FREQUENCIES + 1, -1).shape[1]
-        if (
-            len(arrays[0]) != len(arrays[1])
-            or not 2 <= labels <= MOST_LABELS
-            or not np.isfinite(np.concatenate(arrays)).all()
-        ):
+        if len(arrays[0]) != len(arrays[1]) or not 2 <= labels <= MOST_LABELS:
             raise ValueError("its arrays do not fit together")
+        if not (np.abs(np.concatenate(arrays)) < _LARGEST).all():
+            raise ValueError("its arrays hold numbers that tuning cannot give")
         return cls.of(*arrays)
 
 

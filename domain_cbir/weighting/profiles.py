@@ -1,6 +1,5 @@
 """Finds, describes, imports and activates profiles."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,7 @@ from domain_cbir.features.profile import Profile
 from domain_cbir.results import BlockMap, Progress
 from domain_cbir.runs import ProfileInfo, Run
 from domain_cbir.store.database import Store
-from domain_cbir.store.profiles import Named, from_definition
-
-MAX_FILE_BYTES = 64 << 20
+from domain_cbir.store.profiles import Named
 
 
 def find(store: Store, name: str | None) -> Named:
@@ -69,24 +66,16 @@ def exported(named: Named, domain: Domain) -> dict[str, Any]:
 
 
 def import_file(store: Store, domain: Domain, path: Path, name: str | None) -> Named:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise CbirError(f"It is over the limit of {MAX_FILE_BYTES >> 20} MiB. Check the path.")
-        data = json.loads(text := path.read_bytes())
-        profile = from_definition(text)
-    except OSError as error:
-        raise CbirError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
-    except (ValueError, RecursionError) as error:
-        raise CbirError(f"{path} is not JSON. Make a profile's file with `profiles --export`.") from error
-    except CbirError as error:
-        raise CbirError(f"{path} is not a usable profile. {error}") from error
-    if data.get("domain", domain.name) != domain.name:
+    from domain_cbir.ranking.definitions import read_export  # loads Numba
+
+    export = read_export(path)
+    if export.domain not in ("", domain.name):
         raise CbirError(
             f"{path} is a profile of another domain. Import it into a collection of its own kind."
         )
     with store.writing():
-        name = free_name(store, name or str(data.get("name") or path.stem))
-        store.profiles.add(name, profile, store.profiles.run_of(profile))
+        name = free_name(store, name or export.name)
+        store.profiles.add(name, export.profile, store.profiles.run_of(export.profile))
         return saved(store, name)
 
 
