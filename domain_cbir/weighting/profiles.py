@@ -71,7 +71,8 @@ def import_file(store: Store, domain: Domain, path: Path, name: str | None) -> N
     export = read_export(path)
     if export.domain not in ("", domain.name):
         raise CbirError(
-            f"{path} is a profile of another domain. Import it into a collection of its own kind."
+            f"{path} is a profile of another domain, {export.domain[:40]!r}, and this collection is "
+            f"{domain.name}. Import it into a collection of its own kind."
         )
     with store.writing():
         name = free_name(store, name or export.name)

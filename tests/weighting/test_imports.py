@@ -102,7 +102,7 @@ REFUSED = {
     "a code page": (TEXT.encode("cp1252"), "Save it as UTF-8"),
     "nested": (b"[" * 100_000, "not JSON"),
     "a list": ([PLAIN], "no list of `features`"),
-    "another domain": (PLAIN | {"domain": "cotton"}, "another domain"),
+    "another domain": (PLAIN | {"domain": "cotton"}, "another domain, 'cotton'"),
     "default": (PLAIN | {"features": ["default", "lbp"]}, "`default`"),
     "a misspelt layer": (PLAIN | {"grahp": {"share": 0.5}}, "unknown entry 'grahp'"),
     "two layers": (PLAIN | {"graph": {"share": 0.5}, "projection": projection()}, "both"),
