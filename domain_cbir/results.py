@@ -30,7 +30,8 @@ class Origin:
 class Item:
     """A stack or a photo. `id` is None for a query that is not in the collection.
 
-    `calibration` is the id of the one that its photo was read with.
+    `calibration` is the id of the one that its photo was read with. `found_meta` is what its files say,
+    without the columns of label files.
     """
 
     id: int | None
@@ -41,6 +42,9 @@ class Item:
     meta: dict[str, str]
     origins: list[Origin] = field(repr=False, compare=False, metadata={"json": False})
     calibration: int | None = field(default=None, kw_only=True)
+    found_meta: dict[str, str] = field(
+        default_factory=dict, kw_only=True, repr=False, compare=False, metadata={"json": False}
+    )
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from domain_cbir.web.workbench import Workbench
 from tests.builders import slices, write_labels
 
 NAME, BORN, ID = "Quixley^Zebedee", "19470302", "MRN7730051"
-FOLDER = "Pemberton_Ottoline"  # a name that is in the paths alone
+FOLDER = "Pemberton_Ottoline"  # a name that is in the paths and a label file's free text alone
 SECRETS = "quixley", "zebedee", BORN, "1947-03-02", "7730051"
 FREE_TEXT = (
     *("SeriesDescription", "StudyDescription", "ProtocolName", "ImageComments", "PatientComments"),
@@ -87,6 +87,8 @@ def archive(tmp_path, monkeypatch):
     write_labels(root / "labels.csv", "path,label,Patient ID,Name,DOB", rows)
     write_labels(root / "by_id.csv", "Patient ID,label,Name", [(f"{ID}77", "x", "Quixley")])
     write_labels(root / "no_header.csv", f"{ID},Quixley,{BORN}", [(ID, "Quixley", BORN)])
+    rows = [(patient, anatomy, f"{FOLDER} {anatomy}", FOLDER) for patient, anatomy in kinds.items()]
+    write_labels(root / "worklist.csv", "path,label,Modality,Series Description", rows)
     return root
 
 
@@ -108,6 +110,7 @@ def said(archive, cli, caplog, recwarn):
             "-v",
         ),
         (0, "label", db, archive / "by_id.csv", "--json"),
+        (0, "label", db, archive / "worklist.csv"),
         (1, "label", db, archive / "no_header.csv"),
         (1, "query", db, archive / "odd/RescaleSlope"),
         (0, "query", db, archive / "odd", "--json"),

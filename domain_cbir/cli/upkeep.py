@@ -150,10 +150,7 @@ def forget(
     if json:
         terminal.print_json(report)
         return
-    if report.items or report.samples or report.paths:
-        say(f"{'Erased' if report.erased else 'Would erase'} {_things(report)}.")
-    else:
-        say("Nothing of that ID is left." + " The `forget` that was cut short has ended." * report.erased)
+    say(f"{'Erased' if report.erased else 'Would erase'} {_things(report)}.")
     if group is None and (others := sorted(set(report.items) - set(item or ()))):
         note(f"That includes the items in the same files: {', '.join(map(str, others))}")
     if report.related:
@@ -167,10 +164,11 @@ def forget(
 
 
 def _things(report: "Forgotten") -> str:
-    others = {
+    things = {
+        "item": len(report.items),
         "graded sample": len(report.samples),
         "session": report.sessions,
         "judgement": report.judgements,
     }
-    counts = [counted(count, thing) for thing, count in others.items() if count]
-    return ", ".join([counted(len(report.items), "item"), *counts])
+    counts = [counted(count, thing) for thing, count in things.items() if count]
+    return ", ".join(counts) or "the last traces"

@@ -41,9 +41,15 @@ class Finding(Base):
             return page_of(store, self.domain, where, text, offset, limit)
 
     def tally(self, key: str = "label") -> dict[str, int]:
-        """How many items have each value of `label`, `group` or a meta key."""
+        """How many items have each value of `label`, `group` or a meta key.
+
+        Where paths are private, a key of the headers counts their values, and not a label file's.
+        """
+        key = meta_key(key)
         with self._reading() as store:
-            return store.items.tally(meta_key(key))
+            return store.items.tally(
+                key, found_only=self.domain.paths_are_private and self.domain.may_show(key)
+            )
 
     def info(self) -> Info:
         with self._reading() as store:

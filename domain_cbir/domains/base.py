@@ -11,6 +11,7 @@ import numpy as np
 
 from domain_cbir.domains.plane import Plane
 from domain_cbir.features.picture import Picture
+from domain_cbir.results import Item
 from domain_cbir.rigs import Calibration
 
 
@@ -106,14 +107,18 @@ class Domain(ABC):
         """A few words that tell people what an item is."""
         return ""
 
-    def meta_for_pages(self, meta: Mapping[str, str]) -> Mapping[str, str]:
-        """The part of `meta` that a page may show, since pages get passed on."""
-        return meta
+    def meta_for_pages(self, item: Item) -> Mapping[str, str]:
+        """What a page may show, since pages get passed on."""
+        return item.meta
 
-    def meta_to_share(self, meta: Mapping[str, str]) -> Mapping[str, str]:
-        """The part that an export may hold: where paths are private, nothing that finds the case again."""
+    def may_show(self, key: str) -> bool:
+        """Whether `meta_for_pages` can have this key."""
+        return True
+
+    def meta_to_share(self, item: Item) -> Mapping[str, str]:
+        """What an export may hold: where paths are private, nothing that finds the case again."""
         keys = {key.name for key in self.label_keys if self.paths_are_private}
-        return {key: value for key, value in self.meta_for_pages(meta).items() if key not in keys}
+        return {key: value for key, value in self.meta_for_pages(item).items() if key not in keys}
 
     def stored_group(self, name: str, secret: bytes) -> str | None:
         """The form in which a group from a label file is kept. None if the name stands for nobody."""

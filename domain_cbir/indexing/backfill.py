@@ -39,9 +39,13 @@ def renew_features(store: Store, domain: Domain, workers: Pool, progress: Progre
     if not has_outdated_features(store):
         return 0
     with one_run_at_a_time(store, progress):
-        kept = store.profiles.kept_features()
+        # What was tuned on the old values does not hold for the new.
+        untune = store.vectors.other_versions(store.profiles.active().profile.extractors)
+        kept = store.profiles.default().extractors if untune else store.profiles.kept_features()
         decoded = add_features(store, domain, Profile(tuple(kept.values())), workers, progress)
         with store.writing():
+            if untune:
+                store.profiles.activate(DEFAULT)
             store.vectors.keep_only(kept)
             store.settings.new_revision()
         store.drop_stale_cache()

@@ -160,6 +160,7 @@ def _query(
         content.meta,
         origins,
         calibration=content.calibration.id if content.calibration else None,
+        found_meta=content.meta,
     )
     for indexed in store.items.get(own[:1]):
         item = replace(item, id=indexed.id, label=indexed.label, group=indexed.group, meta=indexed.meta)

@@ -27,7 +27,8 @@ def back_up(store: Store, target: Path, progress: Progress) -> None:
         with written_whole(target) as partial, closing(sqlite3.connect(partial)) as copy:
             copy.execute("PRAGMA journal_mode = OFF")  # a copy that fails is thrown away
             with store.reading():  # or each write by another process would start the copying over
-                store.settings["revision"]
+                if store.integrity.damage():
+                    raise CbirError(f"{store.path} is damaged, so it was not copied. `check` says more.")
                 store.connection.backup(
                     copy,
                     pages=_PAGES_AT_ONCE,

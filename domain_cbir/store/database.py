@@ -71,10 +71,11 @@ class Store:
         deadline = time.monotonic() + WAIT_SECONDS
         try:
             _patiently(self._db, "VACUUM")
+            self._db.execute("PRAGMA busy_timeout = 50")  # a checkpoint keeps writers out while it waits
             while self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:  # 1 says busy
                 if time.monotonic() > deadline:
                     raise CbirError("Another process keeps reading the collection. Let it end first.")
-                time.sleep(0.5)  # other writers get their turn
+                time.sleep(0.2)
         except sqlite3.DatabaseError as error:
             raise _explained(self.path, error) from error
 
@@ -223,4 +224,5 @@ def _explained(path: Path, error: sqlite3.DatabaseError) -> CbirError:
         sqlite3.SQLITE_CANTOPEN: "Check the permissions of the file and its folder.",
         sqlite3.SQLITE_CORRUPT: "It is damaged: restore a backup, or index the files into a new collection.",
     }.get(code, "Run `check` to see whether it is damaged.")
-    return CbirError(f"The collection {path} cannot be used: {error}. {advice}")
+    cause = str(error).partition(" with text ")[0]  # what follows quotes a row
+    return CbirError(f"The collection {path} cannot be used: {cause}. {advice}")

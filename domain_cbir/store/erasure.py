@@ -1,24 +1,57 @@
-"""Deletes all that a collection holds of some items and samples."""
+"""Finds and deletes all that a collection holds of some items and samples."""
 
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from sqlite_utils import Database
 
+from domain_cbir.sources import Source
 from domain_cbir.store.paths import source_of
+
+_CONTENTS = """
+    SELECT content FROM placements JOIN files ON files.id = placements.file WHERE item IN {items}
+    UNION SELECT id FROM contents WHERE found_group IN {groups}
+    -- What is in no item, such as a localizer, goes when all of its patient's items do.
+    UNION SELECT id FROM contents WHERE found_group IN (
+        SELECT found_group FROM items GROUP BY found_group HAVING sum(id IN {items}) = count(*))
+    UNION SELECT id FROM contents WHERE digest IN {photos}
+"""
+_DELETIONS = (
+    "DELETE FROM sessions WHERE id IN {sessions}",
+    "DELETE FROM run_former_items WHERE key IN (SELECT key FROM items WHERE id IN {items})",
+    "DELETE FROM items WHERE id IN {items}",
+    "DELETE FROM files WHERE content IN {contents}",
+    "DELETE FROM contents WHERE id IN {contents}",
+    "DELETE FROM samples WHERE id IN {samples}",
+    "DELETE FROM kept_photos WHERE digest NOT IN (SELECT digest FROM sample_photos)",
+    """
+    UPDATE samples SET suggestion = json_set(suggestion, '$.references', (
+        SELECT json_group_array(json(value)) FROM json_each(suggestion, '$.references')
+        WHERE json_extract(value, '$.id') NOT IN {items} AND json_extract(value, '$.id') NOT IN {cited}))
+    """,
+    # Nothing says whose a file is that could not be decoded, and the next `index` finds it again.
+    "DELETE FROM files WHERE content IN (SELECT id FROM contents WHERE problem IS NOT NULL)",
+    "DELETE FROM contents WHERE problem IS NOT NULL",
+    "DELETE FROM pending WHERE family NOT IN (SELECT family FROM contents)",
+)
 
 
 @dataclass(frozen=True)
 class Traces:
-    """Ids of the rows that go. `profiles` learned from the items, and stay."""
+    """Ids of the rows that go. `cited` are items, perhaps long removed, that samples name as references.
+
+    `sources` held their bytes, of these digests. `profiles` learned from the items, and stay.
+    """
 
     items: list[int]
     contents: list[int]
     samples: list[int]
     sessions: list[int]
+    cited: list[int]
     judgements: int
-    paths: list[str]
+    sources: list[tuple[Source, str]]
     profiles: list[str]
 
 
@@ -28,68 +61,45 @@ class Erasure:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def items_of(self, groups: Collection[str]) -> list[int]:
-        """Those that a label file, or their own files, put in one of these groups."""
-        sql = 'SELECT id FROM items WHERE "group" IN {groups} OR found_group IN {groups}'
-        return self._column(sql, groups=groups)
+    def items_of(self, groups: Collection[str]) -> list[tuple[int, bool, bool]]:
+        """Each item in these groups: whether they are its group in force, and whether its files name them."""
+        sql = """
+            SELECT id, "group" IN {groups}, found_group IN {groups} FROM items
+            WHERE "group" IN {groups} OR found_group IN {groups}
+        """
+        return self._rows(sql, groups=groups)
 
     def groups(self) -> list[str]:
         return self._column('SELECT DISTINCT "group" FROM items WHERE "group" IS NOT NULL')
 
-    def bales(self) -> list[tuple[int, str]]:
-        """Each graded sample that has one, replaced or not."""
-        return self._db.execute("SELECT id, bale FROM samples WHERE bale IS NOT NULL").fetchall()
+    def bales_of_samples(self) -> list[tuple[int, str]]:
+        """Replaced or not."""
+        return self._rows("SELECT id, bale FROM samples WHERE bale IS NOT NULL")
 
-    def traces(self, items: Collection[int], groups: Collection[str], samples: Collection[int]) -> Traces:
-        """These, and whatever shares a file's bytes with them: half a file cannot be forgotten."""
-        digests = self._column(
+    def bales_of_references(self) -> list[tuple[int, str]]:
+        """The id and bale of each item that a sample names as a reference."""
+        return self._rows(
             """
-            SELECT digest FROM placements JOIN files ON files.id = placements.file
-            JOIN contents ON contents.id = content WHERE item IN {items}
-            UNION SELECT digest FROM sample_photos WHERE sample IN {samples}
-            UNION SELECT digest FROM contents WHERE found_group IN {groups}
-            -- What is in no item, such as a localizer, goes with its patient's last item.
-            UNION SELECT digest FROM contents WHERE found_group IN (
-                SELECT found_group FROM items GROUP BY found_group HAVING min(id IN {items}))
-            """,
-            items=items,
-            groups=groups,
-            samples=samples,
+            SELECT DISTINCT json_extract(value, '$.id'), json_extract(value, '$.bale') AS its_bale
+            FROM samples, json_each(suggestion, '$.references') WHERE its_bale IS NOT NULL
+            """
         )
-        contents = self._column("SELECT id FROM contents WHERE digest IN {digests}", digests=digests)
+
+    def traces(
+        self, items: Collection[int], groups: Collection[str], samples: Collection[int], cited: list[int]
+    ) -> Traces:
+        # A replaced sample may have been a wrong grouping, so its photos need not be of its bale.
         sql = """
-            SELECT DISTINCT item FROM files JOIN placements ON placements.file = files.id
-            WHERE content IN {contents} AND item IS NOT NULL ORDER BY item
+            SELECT digest FROM sample_photos JOIN samples ON id = sample
+            WHERE id IN {samples} AND NOT replaced
         """
-        all_items = self._column(sql, contents=contents)
-        sql = "SELECT DISTINCT sample FROM sample_photos WHERE digest IN {digests} ORDER BY sample"
-        all_samples = self._column(sql, digests=digests)
-        if set(all_items) - set(items) or set(all_samples) - set(samples):
-            return self.traces({*items, *all_items}, groups, {*samples, *all_samples})
-        return self._around(all_items, contents, all_samples)
-
-    def erase(self, traces: Traces) -> None:
-        statements = """
-            DELETE FROM sessions WHERE id IN {sessions};
-            DELETE FROM run_former_items WHERE key IN (SELECT key FROM items WHERE id IN {items});
-            DELETE FROM items WHERE id IN {items};
-            DELETE FROM files WHERE content IN {contents};
-            DELETE FROM contents WHERE id IN {contents};
-            DELETE FROM samples WHERE id IN {samples};
-            DELETE FROM kept_photos WHERE digest NOT IN (SELECT digest FROM sample_photos);
-            UPDATE samples SET suggestion = json_set(suggestion, '$.references', (
-                SELECT json_group_array(json(value)) FROM json_each(suggestion, '$.references')
-                WHERE json_extract(value, '$.id') NOT IN {items}));
-            -- Nothing says whose a file is that could not be decoded, and the next `index` finds it again.
-            DELETE FROM files WHERE content IN (SELECT id FROM contents WHERE problem IS NOT NULL);
-            DELETE FROM contents WHERE problem IS NOT NULL;
-            DELETE FROM pending WHERE family NOT IN (SELECT family FROM contents)
+        photos = self._column(sql, samples=samples)
+        items, contents = self._with_whole_files(set(items), groups, photos)
+        sql = """
+            SELECT DISTINCT sample FROM sample_photos WHERE sample IN {samples} OR digest IN {photos}
+            OR digest IN (SELECT digest FROM contents WHERE id IN {contents}) ORDER BY sample
         """
-        lists = {name: getattr(traces, name) for name in ("items", "contents", "samples", "sessions")}
-        for sql in statements.split(";"):
-            self._rows(sql, **lists)
-
-    def _around(self, items: list[int], contents: list[int], samples: list[int]) -> Traces:
+        samples = self._column(sql, samples=samples, photos=photos, contents=contents)
         sql = """
             SELECT id FROM sessions
             WHERE item IN {items} OR query IN (SELECT key FROM items WHERE id IN {items})
@@ -97,18 +107,46 @@ class Erasure:
         sessions = self._column(sql, items=items)
         sql = "SELECT count(*) FROM judgements WHERE item IN {items} OR session IN {sessions}"
         (judgements,) = self._column(sql, items=items, sessions=sessions)
-        sql = """
-            SELECT file, member FROM files WHERE content IN {contents}
-            UNION SELECT file, member FROM sample_photos WHERE sample IN {samples}
-        """
-        paths = [source_of(*row).path for row in self._rows(sql, contents=contents, samples=samples)]
         sql = "SELECT name FROM profiles WHERE run IN (SELECT run FROM run_items WHERE item IN {items})"
-        return Traces(items, contents, samples, sessions, judgements, paths, self._column(sql, items=items))
+        profiles, sources = self._column(sql, items=items), self._sources(contents, samples)
+        return Traces(items, contents, samples, sessions, cited, judgements, sources, profiles)
 
-    def _rows(self, sql: str, **lists: Collection[object]) -> list[tuple]:
+    def erase(self, traces: Traces) -> None:
+        lists = {
+            name: getattr(traces, name) for name in ("items", "contents", "samples", "sessions", "cited")
+        }
+        for sql in _DELETIONS:
+            self._rows(sql, **lists)
+
+    def _with_whole_files(
+        self, items: set[int], groups: Collection[str], photos: list[str]
+    ) -> tuple[list[int], list[int]]:
+        """Items and contents. Half a file cannot be forgotten, so the other items in one go too."""
+        sql = """
+            SELECT DISTINCT item FROM files JOIN placements ON placements.file = files.id
+            WHERE content IN {contents} AND item IS NOT NULL
+        """
+        while True:
+            contents = self._column(_CONTENTS, items=items, groups=groups, photos=photos)
+            if not (more := set(self._column(sql, contents=contents)) - items):
+                return sorted(items), contents
+            items |= more
+
+    def _sources(self, contents: list[int], samples: list[int]) -> list[tuple[Source, str]]:
+        sql = """
+            SELECT file, member, digest FROM files JOIN contents ON contents.id = content
+            WHERE content IN {contents}
+            UNION SELECT file, member, digest FROM sample_photos WHERE sample IN {samples}
+            AND digest NOT IN (SELECT digest FROM sample_photos WHERE sample NOT IN {samples})
+            AND digest NOT IN (SELECT digest FROM contents)
+        """
+        rows = self._rows(sql, contents=contents, samples=samples)
+        return [(source_of(file, member), digest) for file, member, digest in rows]
+
+    def _rows(self, sql: str, **lists: Collection[object]) -> list[Any]:
         queries = {name: f"(SELECT value FROM json_each(:{name}))" for name in lists}
         values = {name: json.dumps(list(members)) for name, members in lists.items()}
         return self._db.execute(sql.format(**queries), values).fetchall()
 
-    def _column(self, sql: str, **lists: Collection[object]) -> list:
+    def _column(self, sql: str, **lists: Collection[object]) -> list[Any]:
         return [value for (value,) in self._rows(sql, **lists)]

@@ -1,10 +1,12 @@
 """What must hold in a sound collection, as questions to SQLite."""
 
 import json
+import sqlite3
 from collections.abc import Iterable, Iterator
 
 from sqlite_utils import Database
 
+UNREADABLE = sqlite3.DatabaseError, ValueError, LookupError, TypeError  # what a damaged row raises
 # Each query gives the things that break its rule.
 _RULES = {
     "items whose frames do not count up from the first": """
@@ -28,9 +30,14 @@ class Integrity:
 
     def damage(self) -> list[str]:
         """What SQLite finds wrong with the pages, the indexes and the links between rows."""
-        found = [text for (text,) in self._db.execute("PRAGMA integrity_check(5)") if text != "ok"]
+        try:
+            found = [text for (text,) in self._db.execute("PRAGMA integrity_check(5)") if text != "ok"]
+        except sqlite3.DatabaseError:
+            return ["its pages cannot be read"]
         sql = 'SELECT DISTINCT "table", parent FROM pragma_foreign_key_check'
-        return found or [f"{table} has rows that {parent} lacks" for table, parent in self._db.execute(sql)]
+        return [" ".join(text.split()) for text in found] or [
+            f"{table} has rows that {parent} lacks" for table, parent in self._db.execute(sql)
+        ]
 
     def broken_rules(self) -> Iterator[tuple[str, list[str]]]:
         for rule, sql in _RULES.items():

@@ -44,8 +44,9 @@ class Items:
             rig = self._calibrations.or_none(calibration)
             origins = [origin_of(source_of(*row[6:8]), row[8], row[9], rig) for row in frames]
             paths = list(dict.fromkeys(origin.path for origin in origins))
-            meta = json.loads(found) | json.loads(given)
-            yield Item(item_id, paths, len(origins), label, group, meta, origins, calibration=calibration)
+            own = json.loads(found)
+            facts = item_id, paths, len(origins), label, group, own | json.loads(given), origins
+            yield Item(*facts, calibration=calibration, found_meta=own)
 
     def page(
         self, ids: Iterable[int] | None, words: Sequence[str], offset: int, limit: int, *, private: bool
@@ -68,13 +69,14 @@ class Items:
         rows = self._db.execute("SELECT id FROM items ORDER BY id LIMIT ? OFFSET ?", [limit, offset])
         return self._db.execute("SELECT count(*) FROM items").fetchone()[0], [item for (item,) in rows]
 
-    def tally(self, key: str) -> dict[str, int]:
+    def tally(self, key: str, *, found_only: bool) -> dict[str, int]:
         """How many items have each value of the label, the group or a meta `key`."""
         if key in ("label", "group"):
             sql = f'SELECT "{key}", count(*) FROM items WHERE "{key}" IS NOT NULL GROUP BY 1'
             return dict(self._db.execute(sql))
-        sql = """
-            SELECT entry.value, count(*) FROM items, json_each(json_patch(found_meta, given_meta)) AS entry
+        meta = "found_meta" if found_only else "json_patch(found_meta, given_meta)"
+        sql = f"""
+            SELECT entry.value, count(*) FROM items, json_each({meta}) AS entry
             WHERE entry.key = ? GROUP BY 1
         """
         return dict(self._db.execute(sql, [key]))

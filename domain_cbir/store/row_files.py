@@ -78,7 +78,8 @@ class _RowFile:
         return rearranged(np.asarray(np.memmap(self._path, self._dtype, "r", shape=shape)), firsts, lengths)
 
     def vouches_for(self, path: Path) -> bool:
-        return path != self._path or checksum_of(path, self._size) == self._checksum
+        with path.open("rb") as file:
+            return path != self._path or checksum_of(file, self._size) == self._checksum
 
     def add(self, fingerprints: np.ndarray, lengths: np.ndarray, rows_of: RowsOf) -> None:
         """The table is written last, so rows that a killed process left are in none, and are written over."""

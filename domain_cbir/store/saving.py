@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -28,22 +29,21 @@ def written_whole(path: Path) -> Iterator[Path]:
 def save_array(path: Path, array: np.ndarray) -> None:
     """As a .npy file with a checksum at its end, which NumPy passes over."""
     path.parent.mkdir(0o700, exist_ok=True)
-    with written_whole(path) as partial, partial.open("wb") as file:
+    with written_whole(path) as partial, partial.open("w+b") as file:
         np.save(file, array)
-        file.flush()
-        file.write(checksum_of(partial, file.tell()).to_bytes(_CHECKSUM_BYTES))
+        file.write(checksum_of(file, file.tell()).to_bytes(_CHECKSUM_BYTES))
 
 
 def is_as_saved(path: Path) -> bool:
-    if (size := path.stat().st_size - _CHECKSUM_BYTES) <= 0:
-        return False
-    return np.fromfile(path, f">u{_CHECKSUM_BYTES}", offset=size)[0] == checksum_of(path, size)
+    with path.open("rb") as file:  # once, as another process may put a new one in its place
+        size = max(file.seek(0, os.SEEK_END) - _CHECKSUM_BYTES, 0)
+        return checksum_of(file, size).to_bytes(_CHECKSUM_BYTES) == file.read()
 
 
-def checksum_of(path: Path, size: int) -> int:
-    """Of the file's first `size` bytes."""
+def checksum_of(file: BinaryIO, size: int) -> int:
+    """Of its first `size` bytes, after which it is left."""
     checksum = 0
-    with path.open("rb") as file:
-        while piece := file.read(min(size - file.tell(), 1 << 20)):
-            checksum = zlib.crc32(piece, checksum)
+    file.seek(0)
+    while piece := file.read(min(size - file.tell(), 1 << 20)):
+        checksum = zlib.crc32(piece, checksum)
     return checksum

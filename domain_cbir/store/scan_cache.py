@@ -117,9 +117,10 @@ class ScanCache:
                         return True
         return False
 
-    def features_that_differ(self) -> list[str]:
-        """The titles of those whose cached matrix is not what the store holds."""
-        return [term.title for term in self._store.profiles.kept_features().values() if self._differs(term)]
+    def unsound_features(self) -> list[str]:
+        """The titles of those whose stored values are not finite, or are not what was cached."""
+        terms = self._store.profiles.kept_features().values()
+        return [term.title for term in terms if len(self._items[0]) and not self._is_sound(term)]
 
     def clear(self) -> None:
         for path in self._folder.glob("*-*"):
@@ -155,17 +156,18 @@ class ScanCache:
             "Activate the profile that needs it, or add it to the list of `index --features`."
         )
 
-    def _differs(self, term: Term) -> bool:
+    def _is_sound(self, term: Term) -> bool:
         ids, lengths, fingerprints = self._items
-        stem = self._stem(self._era, f"vectors {term.key}")
-        if not len(ids) or (cached := stored_matrix(stem, term.dtype, fingerprints, lengths)) is None:
-            return False
+        cached = stored_matrix(
+            self._stem(self._era, f"vectors {term.key}"), term.dtype, fingerprints, lengths
+        )
         first = 0
         for rows in self._stored_rows(term, np.arange(len(ids))):
-            if not np.array_equal(cached[first : first + len(rows)], rows):
-                return True
+            as_cached = cached is None or np.array_equal(cached[first : first + len(rows)], rows)
+            if not (as_cached and np.isfinite(rows).all()):
+                return False
             first += len(rows)
-        return False
+        return True
 
     def _measure(self, term: Term, matrix: np.ndarray) -> Measure:
         def build() -> np.ndarray:

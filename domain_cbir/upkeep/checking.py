@@ -10,6 +10,7 @@ from domain_cbir.indexing.backfill import has_outdated_features
 from domain_cbir.labels.names import first_few
 from domain_cbir.results import Progress
 from domain_cbir.store.database import Store
+from domain_cbir.store.integrity import UNREADABLE
 from domain_cbir.store.records import KnownFile
 from domain_cbir.store.scan_cache import ScanCache
 from domain_cbir.upkeep.forgetting import is_cut_short
@@ -43,9 +44,10 @@ class Checkup:
 
 def check(store: Store, reread: bool, progress: Progress) -> Checkup:
     checkup = Checkup()
+    progress("Checking the file", 0, None)
+    damage = store.integrity.damage()  # first, since a transaction that has met damage cannot end well
     with store.reading():
-        progress("Checking the file", 0, None)
-        if damage := store.integrity.damage() or list(_unsound_rows(store)):
+        if damage := damage or list(_unsound_rows(store)):
             checkup.fault("file", f"The file is damaged: {'; '.join(damage)}. {_RESTORE}")
             return checkup  # the rest would be judged by it
         _check_state(store, checkup)
@@ -68,7 +70,7 @@ def _unsound_rows(store: Store) -> Iterator[str]:
     for thing, read in readers.items():
         try:
             read()
-        except (CbirError, ValueError, LookupError, TypeError):
+        except (CbirError, *UNREADABLE):
             yield f"{thing} cannot be read"
 
 
@@ -88,7 +90,7 @@ def _check_state(store: Store, checkup: Checkup) -> None:
 
 
 def _check_cache(store: Store, checkup: Checkup) -> None:
-    cache = ScanCache(store)
+    cache, has_every_feature = ScanCache(store), checkup.ok
     if cache.is_damaged():
         cache.clear()
         checkup.fault(
@@ -96,9 +98,10 @@ def _check_cache(store: Store, checkup: Checkup) -> None:
             "The cache was damaged, so recent rankings may be wrong. It has been deleted, and the next "
             "search builds it again. Restart `serve` if it is running.",
         )
-    elif checkup.ok and (titles := cache.features_that_differ()):
-        message = f"The file is damaged: its {', '.join(titles)} differs from what was cached."
-        checkup.fault("file", f"{message} {_RESTORE}")
+    if has_every_feature and (titles := cache.unsound_features()):
+        checkup.fault(
+            "file", f"The file is damaged: values of {', '.join(titles)} are not as made. {_RESTORE}"
+        )
 
 
 def _check_sources(store: Store, checkup: Checkup, reread: bool, progress: Progress) -> None:
@@ -130,6 +133,7 @@ def _check_sources(store: Store, checkup: Checkup, reread: bool, progress: Progr
 def _compare(file: KnownFile, checkup: Checkup) -> None:
     try:
         if file.source.digest() != file.digest:
-            checkup.changed.append(file.source.path)
+            # `index` calls it missing once it has found another scan under its name.
+            (checkup.missing if file.state == "missing" else checkup.changed).append(file.source.path)
     except UnusableFile:
         checkup.missing.append(file.source.path)

@@ -58,7 +58,8 @@ class Export:
     def _labels(self) -> Table:
         rows = [self._label_row(item) for item in self.store.items.get(self.ids)]
         names = dict.fromkeys(name for row in rows for name in row)
-        return {name: Column(np.array([row.get(name, "") for row in rows])) for name in names}
+        kinds = {name: int if name in ("id", "frames") else object for name in names}
+        return {name: Column(np.array([row.get(name, "") for row in rows], kinds[name])) for name in names}
 
     def _label_row(self, item: Item) -> dict[str, object]:
         row = {"id": item.id, "label": item.label or "", "group": item.group or "", "frames": item.frames}
@@ -66,7 +67,7 @@ class Export:
             row["path"] = item.paths[0]
         elif not self.domain.paths_are_private:
             row["file"] = os.path.basename(item.paths[0])
-        for key, value in (item.meta if self.identifiers else self.domain.meta_to_share(item.meta)).items():
+        for key, value in (item.meta if self.identifiers else self.domain.meta_to_share(item)).items():
             row[_free_name(key, row)] = value
         return dict(row)
 

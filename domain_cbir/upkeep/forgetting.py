@@ -1,15 +1,17 @@
 """`forget`: erases a patient, a bale or some items, down to the bytes on disk."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from domain_cbir.domains.base import Domain
-from domain_cbir.errors import CbirError
+from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.labels.bales import bales_of
-from domain_cbir.labels.names import as_typed, bare
+from domain_cbir.labels.names import as_typed, bare, first_few
 from domain_cbir.results import Progress
 from domain_cbir.searching.listing import one_item
+from domain_cbir.sources import Source
 from domain_cbir.store.database import Store, side_folder
 from domain_cbir.store.erasure import Traces
 
@@ -69,6 +71,8 @@ def _sweep(store: Store, progress: Progress) -> None:
             f"The rows are erased, but {len(left)} files in {side_folder(store.path)} cannot be deleted. "
             "Stop the programs that use the collection, and run `forget` again."
         )
+    for upload in store.path.with_name(f"{store.path.name}-server").glob("uploads-*/*"):
+        shutil.rmtree(upload, ignore_errors=True)  # the workbench's, of which nothing says whose they are
     with store.writing():
         store.settings.remove("unswept")
 
@@ -78,19 +82,38 @@ def _traces(store: Store, domain: Domain, group: str | None, items: Sequence[int
         items = [item.id or 0 for item in store.items.get(items)]
     named = [one_item(store, item).id or 0 for item in items]
     if group is None:
-        return store.erasure.traces(named, [], [])
+        return store.erasure.traces(named, [], [], [])
     stored = _stored_names(store, domain, group)
-    members = set(store.erasure.items_of(stored))
-    members.update(_items_by_column(store, domain, group), _items_by_file_name(store, domain, group))
-    samples = [sample for sample, bale in store.erasure.bales() if as_typed(bale) == as_typed(group)]
-    theirs = store.erasure.traces(members, stored, samples)
-    if not (theirs.contents or theirs.samples or is_cut_short(store)):
+    members = [
+        *_items_in(store, stored),
+        *_items_by_column(store, domain, group),
+        *_items_by_file_name(store, domain, group),
+    ]
+    samples, cited = (
+        [number for number, bale in bales if as_typed(bale) == as_typed(group)]
+        for bales in (store.erasure.bales_of_samples(), store.erasure.bales_of_references())
+    )
+    theirs = store.erasure.traces(members, stored, samples, cited)
+    if not (theirs.contents or samples or cited or is_cut_short(store)):
         # The ID is not repeated, since errors end up in logs.
         raise CbirError(
             "No patient, bale or group has that ID, so nothing was erased. Give it as in the DICOM header "
             "or the label file, or name the items by the ids that `items` lists."
         )
-    return store.erasure.traces({*named, *members}, stored, samples)
+    return store.erasure.traces([*named, *members], stored, samples, cited) if named else theirs
+
+
+def _items_in(store: Store, groups: list[str]) -> list[int]:
+    """A label file may call one patient by the number that is another's ID."""
+    rows = store.erasure.items_of(groups)
+    by_label = [str(item) for item, _, in_files in rows if not in_files]
+    by_header = [str(item) for item, in_force, _ in rows if not in_force]
+    if by_label and by_header:
+        raise CbirError(
+            f"That ID is in the headers of the items {first_few(by_header)}, but a label file gave it to "
+            f"others as their group: {first_few(by_label)}. Nothing was erased. Name the right ones: --item."
+        )
+    return [item for item, _, _ in rows]
 
 
 def _stored_names(store: Store, domain: Domain, group: str) -> list[str]:
@@ -124,7 +147,15 @@ def _report(store: Store, traces: Traces, *, erased: bool) -> Forgotten:
         samples=traces.samples,
         sessions=len(traces.sessions),
         judgements=traces.judgements,
-        paths=sorted(traces.paths),
-        related=sorted(set(store.erasure.items_of(groups)) - set(traces.items)),
+        paths=sorted({source.path for source, digest in traces.sources if not _holds_other(source, digest)}),
+        related=sorted({item for item, _, _ in store.erasure.items_of(groups)} - set(traces.items)),
         profiles=traces.profiles,
     )
+
+
+def _holds_other(source: Source, digest: str) -> bool:
+    """Users delete the files that are listed, and the next CD has another patient under the same names."""
+    try:
+        return source.digest() != digest
+    except UnusableFile:
+        return False

@@ -31,11 +31,12 @@ class _Move:
     new: Path
 
     def of(self, path: str) -> str:
-        """The path as it is now. One that is not under `old` stays."""
+        """The path as it is now. One that is not under `old`, or is there still and only there, stays."""
         parsed = _parsed(path)
         if type(parsed) is not type(self.old) or not parsed.is_relative_to(self.old):
             return path
-        return str(self.new.joinpath(*parsed.parts[len(self.old.parts) :]))
+        moved = self.new.joinpath(*parsed.parts[len(self.old.parts) :])
+        return str(moved) if _is_there(moved) or not _is_there(Path(path)) else path
 
 
 def relocate(store: Store, old: str, new: str) -> Relocated:
@@ -59,7 +60,14 @@ def relocate(store: Store, old: str, new: str) -> Relocated:
             store.samples.write(elsewhere)
             store.samples.mark_replaced(was_replaced)
             renamed += 1
+    if not (moved or renamed):
+        raise _not_found(move)
     return Relocated(len(moved), renamed, sorted(missing))
+
+
+def _is_there(path: Path) -> bool:
+    """As a file, or in a zip that is."""
+    return any(map(os.path.isfile, (path, *path.parents)))
 
 
 def _parsed(path: str) -> PurePath:
@@ -90,10 +98,7 @@ def _require_same_files(files: list[KnownFile], missing: set[str], move: _Move) 
     """Another archive may have the same names, as CDs and camera cards do."""
     there = [file for file in files if file.source.path not in missing]
     if files and not there:
-        raise CbirError(
-            f"None of the files is under {move.new}: there is no {files[0].source.path}. "
-            f"Nothing was changed. Name the folder that now holds what {move.old} held."
-        )
+        raise _not_found(move)
     compared = there[:: max(1, len(there) // _FILES_COMPARED)]
     same = Counter(_holds(file.source, file.digest) for file in compared)
     if same[False] > same[True]:
@@ -101,6 +106,13 @@ def _require_same_files(files: list[KnownFile], missing: set[str], move: _Move) 
             f"The files under {move.new} have the same names, but are not those that were indexed. "
             "Nothing was changed. To add them, use `index`."
         )
+
+
+def _not_found(move: _Move) -> CbirError:
+    return CbirError(
+        f"None of the files is under {move.new}, so nothing was changed. "
+        f"Name the folder that now holds what {move.old} held."
+    )
 
 
 def _holds(source: Source, digest: str) -> bool:

@@ -1,5 +1,6 @@
 """Writes a table as CSV or as NumPy's .npz, a piece at a time, so that its size is no matter of memory."""
 
+import math
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,10 @@ _BYTES_AT_ONCE = 4 << 20
 
 @dataclass(frozen=True)
 class Column:
-    """Some `rows` of `values`, or all. A matrix is many columns in CSV, and one array in NumPy."""
+    """Some `rows` of `values`, or all. A matrix is many columns in CSV, and one array in NumPy.
+
+    Text is held as objects, because NumPy's own makes every cell as long as the longest.
+    """
 
     values: np.ndarray
     rows: np.ndarray | None = None
@@ -23,6 +27,12 @@ class Column:
     @property
     def shape(self) -> tuple[int, ...]:
         return len(self.values if self.rows is None else self.rows), *self.values.shape[1:]
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        """In a file that loads without pickle."""
+        is_text = self.values.dtype == object
+        return np.dtype(f"<U{max(1, *map(len, self.values))}") if is_text else self.values.dtype
 
     def __getitem__(self, span: slice) -> np.ndarray:
         return self.values[span if self.rows is None else self.rows[span]]
@@ -38,7 +48,7 @@ def save_csv(table: Table, path: Path) -> None:
     )
     rows = (
         chain.from_iterable(cells)
-        for span in _spans(table)
+        for span in _spans(list(table.values()))
         for cells in zip(*(_cells(column[span]) for column in table.values()), strict=True)
     )
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
@@ -48,16 +58,19 @@ def save_csv(table: Table, path: Path) -> None:
 def save_npz(table: Table, path: Path) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for name, column in table.items():
-            header = {"descr": column.values.dtype.str, "fortran_order": False, "shape": column.shape}
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+            dtype, member = column.dtype, zipfile.ZipInfo(f"{name}.npy")
+            member.compress_type = zipfile.ZIP_DEFLATED if dtype.kind == "U" else zipfile.ZIP_STORED
+            with archive.open(member, "w", force_zip64=True) as file:
+                header = {"descr": dtype.str, "fortran_order": False, "shape": column.shape}
                 np.lib.format.write_array_header_1_0(file, header)
-                for span in _spans(table):
-                    file.write(column[span].tobytes())
+                for span in _spans([column]):
+                    file.write(column[span].astype(dtype).tobytes())
 
 
-def _spans(table: Table) -> Iterator[slice]:
-    step = max(1, _BYTES_AT_ONCE // max(1, sum(column[:1].nbytes for column in table.values())))
-    return (slice(first, first + step) for first in range(0, next(iter(table.values())).shape[0], step))
+def _spans(columns: list[Column]) -> Iterator[slice]:
+    row_bytes = sum(column.dtype.itemsize * math.prod(column.shape[1:]) for column in columns)
+    step = max(1, _BYTES_AT_ONCE // row_bytes)
+    return (slice(first, first + step) for first in range(0, columns[0].shape[0], step))
 
 
 def _cells(values: np.ndarray) -> np.ndarray | list[list[object]]:

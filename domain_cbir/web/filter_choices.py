@@ -17,7 +17,7 @@ def filter_choices(collection: Collection) -> dict[str, dict[str, int]]:
 def _keys_of_few_values(collection: Collection) -> list[str]:
     values = defaultdict(list)
     for item in collection.page(limit=_SAMPLE).items:
-        for key, value in collection.domain.meta_for_pages(item.meta).items():
+        for key, value in collection.domain.meta_for_pages(item).items():
             values[key].append(value)
     # The first items may be the many series of a few studies, but an identifier is never a kind.
     kinds = {key: len(set(listed)) for key, listed in values.items() if key not in VIEWER_FIELDS}

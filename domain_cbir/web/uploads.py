@@ -31,6 +31,11 @@ class Upload:
     skipped: Counter[str]
     ends: float
 
+    @property
+    def is_gone(self) -> bool:
+        """`forget` deletes its folder."""
+        return self.ends < monotonic() or bool(self.folder and not self.folder.exists())
+
     def reading(self, number: int) -> Reading:
         if number >= len(self.readings):
             raise Refused(404, f"The upload has no query {number}. They count from 0.")
@@ -66,7 +71,7 @@ class Uploads:
 
     def use(self, user: str, upload_id: str) -> Upload:
         upload = self._held.get(upload_id)
-        if not upload or upload.user != user or upload.ends < monotonic():
+        if not upload or upload.user != user or upload.is_gone:
             raise Refused(404, "That upload is gone, as uploads are removed after use. Send the files again.")
         upload.ends = monotonic() + IDLE_SECONDS
         return upload
@@ -82,7 +87,7 @@ class Uploads:
 
     def sweep(self) -> None:
         with self._lock:
-            ended = [one for one in self._held.values() if one.ends < monotonic()]
+            ended = [one for one in self._held.values() if one.is_gone]
         for upload in ended:
             self.remove(upload)
 

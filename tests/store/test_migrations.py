@@ -1,7 +1,9 @@
 """Collections that earlier releases made, and features that other extractors made."""
 
 import json
+import sqlite3
 import zipfile
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -118,3 +120,13 @@ def test_activating_a_profile_does_not_strand_the_default_features(outdated, tmp
     (file := tmp_path / "colour.json").write_text('{"features": ["hsv_histogram"]}')
     outdated.activate(outdated.import_profile(file).name)
     assert len(outdated.search(1, profile="default")[0].hits) == 8
+
+
+@pytest.mark.parametrize(("feature", "active"), [("lbp", "default"), ("hsv_histogram", "tuned")])
+def test_a_profile_that_was_tuned_on_the_old_values_is_put_out_of_force(outdated, tmp_path, feature, active):
+    (file := tmp_path / "tuned.json").write_text(json.dumps({"features": [feature]}))
+    outdated.import_profile(file)
+    with closing(sqlite3.connect(outdated.path, isolation_level=None)) as connection:
+        connection.execute("INSERT INTO activations (profile) VALUES ('tuned')")
+    outdated.index(tmp_path / "album")
+    assert (outdated.info().profile, outdated.check().ok) == (active, True)

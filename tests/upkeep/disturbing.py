@@ -75,6 +75,18 @@ def activate(folder):
     return lambda db: Collection.open(db).activate("other")
 
 
+def forget(folder):
+    swatches(folder, groups=3).search(1, relevant=[3], session="kept")
+
+    def job(db):
+        collection = Collection.open(db)
+        if collection.items(where={"group": "lime1"}) or not collection.check().ok:
+            collection.forget("lime1")
+        assert b"lime-1-" not in db.read_bytes()
+
+    return job
+
+
 def outcome(db):
     collection = Collection.open(db)
     items, (active,) = collection.items(), [one for one in collection.profiles() if one.active]
@@ -140,9 +152,9 @@ def fresh_copy(folder, name):
 
 
 def problems_at_once(db):
-    """Source files that the job was to take in as changed are no fault of the blow."""
+    """Source files that the job was to take in are no fault of the blow, and `forget` must be run again."""
     problems = Collection.open(db).check().problems if db.exists() else []
-    return [one.message for one in problems if one.part != "sources"]
+    return [one.message for one in problems if one.part != "sources" and "`forget`" not in one.message]
 
 
 def main(folder, name, trials):

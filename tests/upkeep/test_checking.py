@@ -67,7 +67,8 @@ def test_one_bit_in_any_file_of_the_cache_is_found_and_the_cache_is_made_anew(al
         ("UPDATE placements SET position = 1 WHERE item = 4", "do not count up from the first (4)"),
         ("DELETE FROM vectors WHERE frame = 1 AND feature = 1", "items lack features"),
         ("UPDATE vectors SET data = substr(data, 5) WHERE frame = 1", "unequal lengths"),
-        ("UPDATE vectors SET data = zeroblob(length(data)) WHERE frame = 1", "differs from what was cached"),
+        ("UPDATE vectors SET data = zeroblob(length(data)) WHERE frame = 1", "are not as made"),
+        ("UPDATE items SET label = CAST(x'c328' AS TEXT)", "an item cannot be read"),
         ("INSERT INTO activations (profile) VALUES ('gone')", "not stored (gone)"),
         ("UPDATE items SET found_meta = '{'", "an item cannot be read"),
         ("INSERT INTO profiles VALUES ('p', '{}', NULL, '')", "a profile cannot be read"),
@@ -80,14 +81,23 @@ def test_rows_that_break_a_rule_are_found(album, harm, told):
 
 
 def test_any_page_that_is_overwritten_is_found_without_a_traceback(album, cli):
-    sound = album.path.read_bytes()
-    for start in range(0, len(sound), 3 * 4096):
+    sound, reported = album.path.read_bytes(), 0
+    for start in range(4096, len(sound), 4096):
         album.path.write_bytes(sound[:start] + b"\xff" * 4096 + sound[start + 4096 :])
-        outcome = cli("check", album.path)
-        assert (outcome.code, "damaged" in outcome.err or not start) == (1, True), outcome.err
+        outcome = cli("check", album.path, "--json")
+        assert (outcome.code, "damaged" in outcome.err) == (1, True), outcome.err
+        reported += '"ok": false' in outcome.out
+    assert reported > 0.8 * len(sound) / 4096  # the others keep it from opening
+    assert "damaged, so it was not copied" in cli("backup", album.path, album.path.with_name("copy.db")).err
 
 
 def test_a_file_that_others_may_read_is_noted(album):
     album.path.chmod(0o644)
     checkup = album.check()
     assert (checkup.ok, ["chmod 600" in note for note in checkup.notes]) == (True, [True])
+
+
+def test_values_that_are_not_numbers_are_found_without_a_cache(album, tmp_path):
+    copy = Collection.open(album.backup(tmp_path / "copy.db"))
+    run_sql(copy, "UPDATE vectors SET data = CAST(x'ffffffff' || substr(data, 5) AS BLOB) WHERE frame = 1")
+    assert ["hsv_histogram, lbp are not as made" in one.message for one in copy.check().problems] == [True]

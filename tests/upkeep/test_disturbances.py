@@ -31,7 +31,7 @@ for batch in sorted(folder.glob("batch*")):
 
 @pytest.mark.parametrize(
     ("job", "trials"),
-    [("first_index", 36), ("later_index", 36), ("label", 24), ("tune", 24), ("activate", 24)],
+    [("first_index", 36), ("later_index", 36), ("label", 24), ("tune", 24), ("activate", 24), ("forget", 15)],
 )
 def test_after_a_kill_or_a_full_disk_check_passes_and_finishing_gives_the_same(tmp_path, job, trials):
     finished = subprocess.run(

@@ -115,3 +115,11 @@ def test_an_export_overwrites_nothing_and_leaves_no_part_of_itself(album, tmp_pa
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_one_long_cell_does_not_make_every_cell_long(album, tmp_path):
+    album.label(
+        write_labels(tmp_path / "l.csv", "path,label,remark", [("album/red/0.png", "x", "é" * 50_000)])
+    )
+    (path,) = album.export(tmp_path / "out", "labels", "npz")
+    assert (max(map(len, np.load(path)["remark"])), Path(path).stat().st_size < 50_000) == (50_000, True)

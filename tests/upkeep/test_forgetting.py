@@ -192,3 +192,87 @@ def test_a_bale_goes_as_a_reference_and_as_a_sample(tmp_path):
     (sample,) = collection.samples()
     assert sample.references == [one for one in stays.references if one.bale != "101"] != stays.references
     assert sample.references[0].name in lot_page(collection, [sample])
+
+
+def test_an_id_that_a_label_file_gave_to_someone_else_is_refused(scans, tmp_path):
+    groups = [("scans/B", "x", "C"), ("scans/C", "x", "other")]
+    scans.label(write_labels(tmp_path / "groups.csv", "path,label,group", groups))
+    with pytest.raises(
+        CbirError, match=r"headers of the items 4, but .* their group: 3\. Nothing was erased"
+    ):
+        scans.forget("C")
+
+
+def test_a_path_that_holds_the_next_patient_is_not_listed_for_deletion(tmp_path):
+    collection = Collection.at(tmp_path / "cds.db", "medical")
+    for patient in "AB":
+        paths = write_scan(tmp_path / "cd", patient)
+        collection.index(tmp_path / "cd")
+    assert (collection.check().missing, collection.check().changed) == (list(map(str, paths)), [])
+    report = collection.forget("A")
+    assert (report.items, report.paths, collection.check().ok) == ([1], [], True)
+
+
+def test_the_items_of_one_file_go_together(tmp_path, real_data):
+    collection = Collection.at(tmp_path / "echoes.db", "medical")
+    collection.index(real_data / "dicom_series/enhanced_multiframe")
+    theirs = [item.id for item in collection.items() if item.paths[0].endswith("BRMULTI")]
+    assert (collection.forget(items=theirs[:1]).items, len(theirs), collection.check().ok) == (
+        theirs,
+        4,
+        True,
+    )
+
+
+def test_what_was_kept_from_before_an_item_came_back_goes_too(tmp_path):
+    collection, photo = swatches(tmp_path), tmp_path / "photos/lime-3-0.png"
+    collection.tune("weights", budget=20)
+    collection.search(photo, relevant=[1], session="early")
+    photo.rename(tmp_path / "away.png")
+    collection.index(tmp_path / "photos", prune=True)
+    collection.index((tmp_path / "away.png").rename(photo))
+    assert (len(table(collection, "SELECT * FROM run_former_items")), collection.sessions()[0].item) == (
+        1,
+        None,
+    )
+    collection.forget(items=[61])
+    assert (table(collection, "SELECT * FROM run_former_items"), collection.sessions()) == ([], [])
+
+
+def test_a_group_that_came_from_the_erased_item_goes_with_it(scans, tmp_path):
+    own = scans.item(2).group
+    scans.label(write_labels(tmp_path / "groups.csv", "path,label,group", [("scans/A_Zebedee/1", "x", "G7")]))
+    assert scans.item(2).group != own
+    scans.forget(items=[1])
+    assert scans.item(2).group == own
+
+
+@pytest.fixture
+def bales(tmp_path):
+    collection = Collection.at(tmp_path / "lab.db", "cotton")
+    collection.index(tmp_path / "references", labels=lab.save_references(tmp_path / "references", bales=1))
+    for bale in 9001, 9002, 9003:
+        lab.save(lab.lint(72, 8, bale), tmp_path / f"lot/{bale}/top.png")
+    return collection
+
+
+@pytest.mark.parametrize("bale", ["9001", "9003"])
+def test_a_wrong_grouping_that_was_corrected_takes_no_other_bale_along(bales, tmp_path, bale):
+    bales.grade(tmp_path / "lot", bale="9001")
+    bales.grade(tmp_path / "lot", bale_from_folder=True)
+    report = bales.forget(bale)
+    assert (len(report.samples), report.paths) == (2, [str(tmp_path / f"lot/{bale}/top.png")])
+    assert {one.bale for one in bales.samples()} == {"9001", "9002", "9003"} - {bale}
+
+
+def test_a_bale_is_found_in_a_column_and_after_its_photos_were_pruned(bales, tmp_path):
+    bales.grade(tmp_path / "lot/9001", k=4)
+    for photo in tmp_path.glob("references/101_*"):
+        photo.unlink()
+    bales.index(tmp_path / "references", prune=True)
+    assert b"/101_" in on_disk(bales)
+    bales.forget("101")
+    assert b"/101_" not in on_disk(bales)
+    rows = [("references/102_a.png", "32", "gin 4", "ZX-1")]
+    bales.label(write_labels(tmp_path / "l.csv", "path,label,group,Bale ID", rows))
+    assert bales.forget("zx-1").paths == [str(tmp_path / "references/102_a.png")]

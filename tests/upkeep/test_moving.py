@@ -122,3 +122,10 @@ def test_graded_samples_move_with_their_decisions(tmp_path):
     (sample,) = collection.samples()
     assert (sample.final_grade, Path(sample.references[0].path).exists()) == ("41", True)
     assert [type(one) for one in collection.sample_pictures(sample)] == [dict, dict]
+
+
+def test_files_that_are_still_at_the_old_place_stay_there(album, tmp_path):
+    (tmp_path / "new").mkdir()
+    (tmp_path / "album/red").rename(tmp_path / "new/red")
+    moved = album.relocate(tmp_path / "album", tmp_path / "new")
+    assert (moved.files, moved.missing, album.check().ok) == (3, [], True)

@@ -132,3 +132,12 @@ def test_a_decoder_that_crashes_costs_only_the_upload(client, known, tmp_path):
     response = client.post("/api/uploads", files=form_of(write_scan(tmp_path / "new", "N", count=1)))
     assert (response.status_code, "decoder crashed" in response.text) == (422, True)
     assert hit_ids(client, upload=upload(client, known)["id"])
+
+
+def test_forget_takes_the_uploads_along(client, scans, archive):
+    upload = client.post("/api/uploads", files=form_of(sorted(archive.glob("A1/*")))).json()["id"]
+    assert client.get("/api/items/1/frames/0").is_success
+    scans.forget("A")
+    assert uploaded_files(client) == []
+    assert client.post("/api/search", json={"upload": upload}).status_code == 404
+    assert client.get("/api/items/1/frames/0").status_code == 404

@@ -12,6 +12,7 @@ from domain_cbir.domains.medical.slices import MAX_FRAMES, Slice, decode_slices
 from domain_cbir.domains.medical.tags import Tags
 from domain_cbir.domains.plane import Plane
 from domain_cbir.errors import UnusableFile
+from domain_cbir.results import Item
 from domain_cbir.sources import digest_of
 
 
@@ -53,8 +54,13 @@ class Medical(Domain):
     def caption(self, meta: Mapping[str, str]) -> str:
         return " · ".join(filter(None, map(meta.get, ("modality", "body_part", "series_description"))))
 
-    def meta_for_pages(self, meta: Mapping[str, str]) -> Mapping[str, str]:
-        return privacy.from_headers(meta)
+    def meta_for_pages(self, item: Item) -> Mapping[str, str]:
+        return (
+            item.found_meta
+        )  # it was checked against the patient's name, and a label file's columns were not
+
+    def may_show(self, key: str) -> bool:
+        return key in privacy.HEADER_KEYS
 
     def stored_group(self, name: str, secret: bytes) -> str | None:
         return privacy.given_group(name, secret)

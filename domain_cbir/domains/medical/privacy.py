@@ -3,7 +3,6 @@
 import hmac
 import re
 import unicodedata
-from collections.abc import Mapping
 from functools import lru_cache
 
 from domain_cbir.domains.medical.tags import Tags
@@ -30,6 +29,7 @@ _META = {
     "series_uid": "SeriesInstanceUID",
     "accession_number": "AccessionNumber",
 }
+HEADER_KEYS = {"modality", *_META}
 _TYPED = ("body_part", "series_description", "study_description", "accession_number")
 _NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
 # Research sets name their subjects after the organ, as in PANCREAS_0001.
@@ -82,11 +82,6 @@ def may_have_burned_in_text(tags: Tags) -> bool:
 def names_a_patient(column: str) -> bool:
     letters = _letters_and_digits(column)
     return bool(_IDENTIFYING_COLUMN.search(letters)) and not _NAME_OF_A_THING.fullmatch(letters)
-
-
-def from_headers(meta: Mapping[str, str]) -> dict[str, str]:
-    """What has been checked against the patient's name. A label file's columns have not."""
-    return {key: value for key, value in meta.items() if key in ("modality", *_META)}
 
 
 @lru_cache(maxsize=4)  # a patient's files come in a row

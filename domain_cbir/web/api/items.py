@@ -103,7 +103,7 @@ def windows_of(visit: Visit, item: Item) -> list[str]:
 
 def allowed(visit: Visit, where: Mapping[str, str | list[str]]) -> Mapping[str, str | list[str]]:
     """A filter on a column that pages hide would give its values away."""
-    shown = visit.collection.domain.meta_for_pages(dict.fromkeys(where, ""))
+    shown = filter(visit.collection.domain.may_show, where)
     if hidden := where.keys() - {"label", "group", *shown}:
         raise Refused(400, f"The workbench cannot filter on {min(hidden)!r}. Use a key that its items show.")
     return where

@@ -45,7 +45,7 @@ class ShownItem(BaseModel):
     @classmethod
     def of(cls, item: Item, bench: Workbench, **more: object) -> Self:
         domain = bench.collection.domain
-        meta = dict(domain.meta_for_pages(item.meta))
+        meta = dict(domain.meta_for_pages(item))
         name = domain.caption(meta) if domain.paths_are_private else os.path.basename(item.paths[0])
         return cls(
             id=item.id,
