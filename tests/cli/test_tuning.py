@@ -115,7 +115,7 @@ def test_a_profile_travels_and_is_rolled_back(cli, photos, tmp_path, refused):
     ("content", "words"),
     [
         (b"", "is not JSON"),
-        (b"\xff\xd8\xff\xe0", "is not JSON"),
+        (b"\xff\xd8\xff\xe0", "is not text"),
         (b"[" * 100_000, "is not JSON"),
         (b'["lbp"]', "no list of `features`"),
         (b'{"features": [1]}', "no list of `features`"),
