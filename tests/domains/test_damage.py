@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from pydicom import uid
 
 from domain_cbir.domains import domain_named
 from domain_cbir.errors import UnusableFile
@@ -11,7 +12,7 @@ from domain_cbir.features.profile import Profile
 from domain_cbir.indexing.reading import Reader, check_format
 from domain_cbir.sources import CANNOT_READ, Walk
 from tests.domains import damage
-from tests.domains.scans import CT, as_bytes, ct, mr, pictures, write
+from tests.domains.scans import CT, as_bytes, ct, enhanced, mr, pictures, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
 
@@ -88,3 +89,15 @@ def test_a_transfer_syntax_that_is_any_text_is_not_quoted():
     data = as_bytes(ct()[0]).replace(b"1.2.840.10008.1.2.1\0", b"Quixley^Zebedee^^Mr\0")
     with pytest.raises(UnusableFile, match=r"^truncated or damaged DICOM"):
         list(domain_named("medical").open(data, b"").frames)
+
+
+@pytest.mark.parametrize("stated", [None, 1, 2])
+@pytest.mark.parametrize("syntax", [None, uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless])
+def test_an_enhanced_file_gives_all_its_frames_though_its_header_counts_too_few(syntax, stated):
+    whole = enhanced(ct(CT[:3]), {}, [{}] * 3)
+    expected = pictures(whole)
+    if syntax:
+        whole.compress(syntax)
+    del whole.NumberOfFrames
+    whole.update({"NumberOfFrames": stated} if stated else {})
+    assert (len(expected), np.array_equal(pictures(whole), expected)) == (3, True)

@@ -39,7 +39,7 @@ _Segments = list[tuple[int, bytes]]
 
 
 def stored_frames(dataset: Dataset, tags: Tags, count: int, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-    """Of the `count` frames that the file says it has, those with these rising numbers."""
+    """Of the file's `count` frames, those with these rising numbers."""
     syntax = uid.UID(tags.text("TransferSyntaxUID"))
     if not numbers:
         return
@@ -51,11 +51,7 @@ def stored_frames(dataset: Dataset, tags: Tags, count: int, numbers: Sequence[in
         if syntax.is_encapsulated:
             yield from _encapsulated_frames(dataset, syntax, plugin, count, set(numbers))
             return
-        # pydicom would make more frames of what is left over, as when Rows is too small.
-        frame_bits = dataset.Rows * dataset.Columns * dataset.BitsAllocated
-        if 8 * len(dataset.PixelData) >= count * frame_bits + max(frame_bits, 16):  # one byte may be padding
-            raise UnusableFile(DAMAGED)
-        yield from iter_pixels(dataset, indices=numbers)
+        yield from iter_pixels(dataset, indices=numbers, number_of_frames=count)
 
 
 @contextmanager
@@ -158,9 +154,8 @@ def _is_sound(frame: bytes, syntax: uid.UID, dataset: Dataset) -> bool:
         return False
     if syntax not in _LOSSLESS_JPEG:
         return True
-    return dataset.BitsAllocated in (8, 16) and _is_lossless_header(
-        segments, precision
-    )  # GDCM aborts on more
+    # GDCM aborts on more bits.
+    return dataset.BitsAllocated in (8, 16) and _is_lossless_header(segments, precision)
 
 
 def _split(frame: bytes) -> tuple[_Segments, bytes]:

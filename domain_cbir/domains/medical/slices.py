@@ -9,6 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from domain_cbir.domains.medical.decoding import stored_frames
+from domain_cbir.domains.medical.frame_count import frame_count
 from domain_cbir.domains.medical.streams import DAMAGED
 from domain_cbir.domains.medical.tags import Tags
 from domain_cbir.errors import UnusableFile
@@ -60,14 +61,19 @@ def decode_slices(
     dataset: Dataset, tags: Tags, wanted: Container[int] = range(MAX_FRAMES)
 ) -> Iterator[tuple[int, Slice]]:
     """The wanted slices with their numbers. No other frame is decoded, unless it is a mosaic."""
-    count = int(tags.number("NumberOfFrames") or 1)
-    _require_within_limits(tags.number("Rows") or 0, tags.number("Columns") or 0, count)
+    size, stated = (tags.number("Rows") or 0, tags.number("Columns") or 0), _stated_count(tags)
+    _require_within_limits(*size, stated)
+    _require_within_limits(*size, count := frame_count(tags, stated))
     if "MOSAIC" not in tags.words("ImageType"):
         yield from _frames(dataset, tags, count, wanted)
         return
     mosaics = _frames(dataset, tags, count, range(count))
     tiles = (tile for _, mosaic in mosaics for tile in _unpack_mosaic(mosaic, dataset, count))
     yield from ((number, tile) for number, tile in enumerate(tiles) if number in wanted)
+
+
+def _stated_count(tags: Tags) -> int:
+    return int(tags.number("NumberOfFrames") or 1)
 
 
 def _require_within_limits(rows: float, columns: float, count: int) -> None:
@@ -84,7 +90,7 @@ def _require_within_limits(rows: float, columns: float, count: int) -> None:
 
 def _frames(dataset: Dataset, tags: Tags, count: int, wanted: Container[int]) -> Iterator[tuple[int, Slice]]:
     # Many frames under one position have no places of their own, so their order in the file stands.
-    placed = count == 1 or tags.has("PerFrameFunctionalGroupsSequence")
+    placed = _stated_count(tags) == 1 or tags.has("PerFrameFunctionalGroupsSequence")
     if not placed and count > MAX_SLICES:
         raise UnusableFile(TOO_MANY_SLICES)
     numbers = [number for number in range(count) if number in wanted]
