@@ -4,11 +4,12 @@ Only the decoder runs there, so a query of files that need none starts no proces
 """
 
 import faulthandler
-import multiprocessing
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from queue import LifoQueue
+from threading import Lock
 from typing import TYPE_CHECKING, TypeVar
 
 from domain_cbir.domains.quiet import Undecoded, quiet_decoders
@@ -22,6 +23,7 @@ _MOST_PROCESSES = 4
 _Decoded = TypeVar("_Decoded")
 
 _is_worker = False
+_making_processes = Lock()
 
 
 def decode_in_this_process() -> None:
@@ -35,22 +37,30 @@ def isolated(decode: Callable[[], _Decoded], pixels: int) -> _Decoded:
     seconds = SECONDS + SECONDS_A_MEGAPIXEL * pixels / 1e6
     if _is_worker:
         return _within(seconds, decode)
-    if multiprocessing.current_process().daemon:  # a worker of the caller's own pool may have no children
-        return decode()
     from domain_cbir.workers import Crashed
 
-    idle = _idle_processes(os.getpid())
+    with _making_processes:
+        idle = _idle_processes(os.getpid())
     process = idle.get()
     try:
-        return process.answer(process.submit(_within, seconds, decode))
-    except Crashed:
-        process.close()
-        raise Undecoded(CRASHED) from None
+        for _ in range(2):  # the process may have died of something else, or been suspended past its time
+            with suppress(Crashed):
+                return _decoded_by(process, seconds, decode)
+        raise Undecoded(CRASHED)
     except KeyboardInterrupt:  # or the program's exit would wait for the decoder
         process.close()
         raise
     finally:
         idle.put(process)
+
+
+def _decoded_by(process: "Processes", seconds: float, decode: Callable[[], _Decoded]) -> _Decoded:
+    try:
+        future = process.submit(_within, seconds, decode)
+    except (OSError, RuntimeError):  # no process can start, as while Python exits; the file is not to blame
+        process.close()
+        return decode()
+    return process.answer(future)
 
 
 @cache

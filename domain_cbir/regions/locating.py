@@ -98,7 +98,7 @@ def _planes(domain: Domain, origins: Sequence[Origin]) -> tuple[dict[int, Plane]
                 by_number = domain.planes(data, [origin.number for origin in frames])
             found |= {origin: by_number[origin.number] for origin in frames}
         except UnusableFile as error:
-            problems.append(str(error))
+            problems.append(f"cannot be used: {error}")
     planes = {index: found[origin] for index, origin in enumerate(origins) if origin in found}
     return planes, problems[0] if problems else "has no frames"
 

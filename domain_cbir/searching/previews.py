@@ -19,7 +19,7 @@ def previews(domain: Domain, origins: Iterable[Origin], side: int) -> Iterator[t
         try:
             pictures = data if isinstance(data, str) else _pictures(domain, data, frames, side)
         except UnusableFile as error:
-            pictures = str(error)
+            pictures = f"cannot be shown: {error}"
         yield from (dict.fromkeys(frames, pictures) if isinstance(pictures, str) else pictures).items()
 
 

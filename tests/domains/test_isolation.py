@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import signal
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -41,7 +42,7 @@ def test_a_crash_while_drawing_gives_a_reason_in_place_of_the_picture(folder, in
     origins = collection.items()[0].origins
     with monkeypatch.context() as patch:
         patch.setattr(decoding, "_decoded", lambda *_: os._exit(1))
-        assert [preview for _, preview in collection.previews(origins)] == [CRASHED]
+        assert [preview for _, preview in collection.previews(origins)] == [f"cannot be shown: {CRASHED}"]
     assert [preview["lung"].shape for _, preview in collection.previews(origins)] == [(256, 256)]
 
 
@@ -103,3 +104,16 @@ def test_a_failure_does_not_quote_the_file(error, reason):
     with pytest.raises(UnusableFile, match=reason) as caught, quiet_decoders():
         raise error
     assert "Doe" not in str(caught.value)
+
+
+def test_a_process_that_died_while_idle_costs_no_file():
+    os.kill(first := isolated(os.getpid, 0), signal.SIGKILL)
+    assert isolated(os.getpid, 0) not in (first, os.getpid())
+
+
+def test_where_no_process_can_start_the_file_is_decoded_all_the_same(monkeypatch):
+    def refuse(*_):
+        raise OSError("too many open files")
+
+    monkeypatch.setattr("domain_cbir.workers.processes.Processes.submit", refuse)
+    assert isolated(os.getpid, 0) == os.getpid()

@@ -86,7 +86,7 @@ def _read(
 
 def _shown(piece: Slice, modality: str, side: int) -> dict[str, np.ndarray]:
     if privacy.may_have_burned_in_text(piece.tags):
-        raise UnusableFile("has burned-in text, which may name the patient")
+        raise UnusableFile("it has burned-in text, which may name the patient")
     return pixels.for_people(piece, modality, side)
 
 
