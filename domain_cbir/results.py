@@ -156,12 +156,16 @@ class Unmatched:
 
 @dataclass(frozen=True)
 class LabelReport:
-    """`matched` counts the rows applied, and `items` the items that they named."""
+    """`matched` counts the rows applied, and `items` the items that they named.
+
+    `read_as_empty` counts the rows whose label or group was such as `NA`.
+    """
 
     matched: int
     items: int
     unmatched: list[Unmatched]
     ignored_columns: list[str]
+    read_as_empty: int = 0
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,12 @@ def _show_labelled(report: LabelReport, verbose: bool) -> None:
         note(
             f"Not stored, as they may identify a patient: {', '.join(report.ignored_columns)}", style="yellow"
         )
+    if report.read_as_empty:
+        rows = counted(report.read_as_empty, "row")
+        note(
+            f"In {rows}, NA or the like was read as empty. If it is a real name, spell it out.",
+            style="yellow",
+        )
     note_unmatched(report.unmatched, verbose)
     say(f"Labels: {counted(report.matched, 'row')} applied to {counted(report.items, 'item')}.")
 

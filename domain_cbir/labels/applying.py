@@ -36,7 +36,8 @@ def apply_table(store: Store, domain: Domain, table: LabelTable) -> LabelReport:
     _assign(store, domain, assignments)
     unmatched = [row.unmatched(problems[row.number]) for row in table.rows if row.number in problems]
     matched = len(table.rows) - footers - len(unmatched)
-    return LabelReport(matched, len(assignments), unmatched, table.ignored_columns)
+    read_as_empty = sum(row.read_as_empty for row in table.rows)
+    return LabelReport(matched, len(assignments), unmatched, table.ignored_columns, read_as_empty)
 
 
 def label_from_folders(

@@ -64,10 +64,12 @@ def colour_fault(meta: Mapping[str, str]) -> str | None:
 
 
 def count_fault(meta: Mapping[str, str]) -> str | None:
-    count = _by_meaning(meta).get("trash_count", "")
-    return (
-        f"the trash count {count!r}, which may be in thousands" if _MAYBE_THOUSANDS.fullmatch(count) else None
-    )
+    """Rd and +b show which mark is the row's decimal one."""
+    cells = _by_meaning(meta)
+    count, colour = cells.get("trash_count", ""), cells.get("rd", "") + cells.get("plus_b", "")
+    if _MAYBE_THOUSANDS.fullmatch(count) and count[-4] not in colour:
+        return f"the trash count {count!r}, which may be in thousands"
+    return None
 
 
 def with_plus_b_restored(header: list[str]) -> list[str]:

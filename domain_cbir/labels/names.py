@@ -46,3 +46,8 @@ def value_in(cell: str) -> str:
 def first_few(names: Sequence[str], separator: str = ", ", most: int = 10) -> str:
     """For messages: `a, b and 3 more`."""
     return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def without_point(name: str) -> str:
+    """`7.0` becomes `7`. pandas writes a column of IDs so, if it has a gap."""
+    return whole[1] if (whole := re.fullmatch(r"(\d+)[.,]0", name)) else name

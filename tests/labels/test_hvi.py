@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from domain_cbir import CbirError
+from domain_cbir import CbirError, Collection
 from domain_cbir.domains.cotton import Cotton
 from domain_cbir.labels.hvi import leaf_of, lot_of, readings_of
 from domain_cbir.labels.table import read_table
 from domain_cbir.labels.table.dated_grades import grade_behind
+from tests.builders import write_labels, write_scan
 
 PAGE = """\
 Riverside Gin                                   USTER ®   HVI 1000
@@ -236,3 +237,21 @@ def test_with_a_scheme_a_fault_refuses_the_file(bales):
     assert (bales.labels, bales.groups) == ({}, {})
     assert bales.label(EXPORT).matched == 2
     assert bales.label("bale,label\n77,(none)\nTotal,1\n").matched == 1
+
+
+def test_a_mean_trash_count_is_taken_where_the_row_shows_its_decimal_mark(bales):
+    report = bales.label("bale;label;Rd;TrCnt\n77;31;75.2;25.333\n9;41;75,2;1.250\n")
+    assert (report.matched, [row.key for row in report.unmatched]) == (1, ["9"])
+
+
+def test_a_label_that_is_read_as_empty_is_counted(bales):
+    assert bales.label("bale,label\n77,NA\n9,41\n").read_as_empty == 1
+
+
+def test_an_id_that_really_ends_in_a_point_and_zero_keeps_its_own_label(tmp_path):
+    for number, patient in enumerate(["7", "7.0", "8"]):
+        write_scan(tmp_path / str(number), patient, count=1)
+    labels = write_labels(tmp_path / "l.csv", "patient id,label", [("7.0", "nodule"), ("8.0", "mass")])
+    collection = Collection.at(tmp_path / "scans.db", "medical")
+    collection.index([tmp_path / name for name in "012"], labels=labels)
+    assert [item.label for item in collection.items()] == [None, "nodule", "mass"]

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.labels.matching.ids_in_names import in_file_name, in_folder_name
 from domain_cbir.labels.matching.places import Places
-from domain_cbir.labels.names import as_typed, bare
+from domain_cbir.labels.names import as_typed, bare, without_point
 from domain_cbir.labels.table import LabelTable, Row
 from domain_cbir.labels.table.columns import ITEM, PATH
 from domain_cbir.store.database import Store
@@ -97,7 +97,9 @@ class Finder:
         if by_file and by_folder and by_file != by_folder:
             return Found(problem="it is the name of a folder and of other files; name the items by path")
         items = _under(values.stated, forms) | by_file | by_folder or _under(values.groups, forms)
-        return Found((key.name, name), items, len(name) if key.in_file_names else 0) if items else _NOTHING
+        if not items:
+            return _NOTHING if without_point(text) == text else self._by_key(key, without_point(text))
+        return Found((key.name, name), items, len(name) if key.in_file_names else 0)
 
     @cached_property
     def _places(self) -> Places:

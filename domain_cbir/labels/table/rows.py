@@ -9,7 +9,7 @@ from pathlib import Path
 from domain_cbir.domains.base import Domain, LabelKey
 from domain_cbir.labels.files.sheet import Date
 from domain_cbir.labels.hvi import lot_of, meaning_of, says_nothing
-from domain_cbir.labels.names import composed, value_in
+from domain_cbir.labels.names import composed, value_in, without_point
 from domain_cbir.labels.table.aligned import Misaligned
 from domain_cbir.labels.table.body import Body, Line, RowNumber, cell_at, find_body
 from domain_cbir.labels.table.columns import PATH, Columns, Wanted, names_bales
@@ -18,7 +18,6 @@ from domain_cbir.labels.table.titles import is_footer, is_unit
 from domain_cbir.results import Unmatched
 from domain_cbir.store.records import Assignment
 
-_WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0")  # as pandas writes a column of IDs that has a gap
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+")
 # The only key of a medical row that is quoted. A path or a mistyped cell may hold a name or a birth date.
 _UID = re.compile(r"[0-2](\.\d+){3,}|")
@@ -39,6 +38,7 @@ class Row:
     problem: str | None
     may_be_footer: bool
     key_is_private: bool
+    read_as_empty: bool = False  # its label or group is such as NA
 
     @property
     def shown_key(self) -> str:
@@ -83,8 +83,8 @@ def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
     for line in body.lines:
         cells = line.cells
         for at in ids:
-            if whole := _WHOLE_WITH_POINT.fullmatch(cell_at(cells, at)):
-                cells[at] = whole[1]
+            if (name := cell_at(cells, at)) != without_point(name):
+                cells[at] = without_point(name)
         name, label, group = (cell_at(cells, at) for at in (key_at, columns.label, columns.group))
         if line.follows_header and _are_units(cells, name, label):
             continue
@@ -93,6 +93,7 @@ def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
             continue
         if name and (folder := cell_at(cells, columns.folder)) and not re.search(r"[/\\]", name):
             name = f"{folder}/{name}"
+        read_as_empty = (label, group) != (value_in(label), value_in(group))
         label, group = value_in(label), value_in(group)
         if wanted.bale_key:
             label = grade_behind(label) or label
@@ -107,6 +108,7 @@ def _rows(body: Body, columns: Columns, wanted: Wanted) -> Iterator[Row]:
             may_be_footer=is_footer([name, *cells]),
             key_is_private=not domain.may_store(key.name)
             or (domain.paths_are_private and not _UID.fullmatch(name)),
+            read_as_empty=read_as_empty,
         )
 
 
@@ -116,8 +118,10 @@ def _are_units(cells: list[str], key: str, label: str) -> bool:
 
 
 def _id_columns(columns: Columns, wanted: Wanted) -> set[int]:
-    """Where `7.0` can only mean `7`."""
-    lots = (at for name, at in columns.meta.items() if wanted.bale_key and meaning_of(name) == "lot")
+    """Where `7.0` is taken for `7`. An ID that picks a patient may really be spelled so, and is left."""
+    if not wanted.bale_key:
+        return {at for key, at in columns.keys.items() if key.is_group and key is not columns.key}
+    lots = (at for name, at in columns.meta.items() if meaning_of(name) == "lot")
     return {*lots, *(at for key, at in columns.keys.items() if key is not PATH)}
 
 
