@@ -110,10 +110,8 @@ class IndexRun:
         return tuple(terms.values())
 
     def _is_new(self, source: Source) -> bool:
-        try:
-            return not self._store.files.has_tried(source.digest(), self._domain.decoders)
-        except UnusableFile:
-            return False
+        digest = source.digest_if_readable()
+        return digest is not None and not self._store.files.has_tried(digest, self._domain.decoders)
 
     def _known_as_it_is(self, source: Source) -> KnownFile | None:
         known = self._store.files.at(source)

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.errors import CbirError
 from domain_cbir.indexing.reading import Draft
 from domain_cbir.sources import CANNOT_READ, Source
 from domain_cbir.store.records import Content
@@ -29,13 +29,15 @@ def witnessed(read: Callable[[Source], Read], source: Source) -> Witnessed:
     content = outcome.content if isinstance(outcome, Draft) else outcome
     if isinstance(content, Content):
         return Witnessed(outcome, content.digest, socket.gethostname())
-    digest = None if content.startswith(CANNOT_READ) else _digest(source)
+    digest = None if content.startswith(CANNOT_READ) else source.digest_if_readable()
     return Witnessed(outcome, digest, socket.gethostname())
 
 
 def confirmed(source: Source, report: Witnessed) -> Read:
     """The writer's half. A fault of the worker's mount stops the run, and is never put down to the file."""
-    if source.is_remote or report.digest == (digest := _digest(source)):  # a PACS's bytes went with the task
+    if source.is_remote or report.digest == (
+        digest := source.digest_if_readable()
+    ):  # a PACS's bytes went with the task
         return report.outcome
     if digest is None or (source.stamp and not source.is_as_stamped()):
         return CHANGED_MEANWHILE
@@ -44,10 +46,3 @@ def confirmed(source: Source, report: Witnessed) -> Read:
         f"A worker on {report.host} {fault} {source.path}. Mount the same files at the same path on every "
         "worker, and let its user read them; then run the same command: it carries on."
     )
-
-
-def _digest(source: Source) -> str | None:
-    try:
-        return source.digest()
-    except UnusableFile:
-        return None

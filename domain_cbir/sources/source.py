@@ -92,6 +92,12 @@ class Source:
             digest.update(piece)
         return digest.hexdigest()
 
+    def digest_if_readable(self) -> str | None:
+        try:
+            return self.digest()
+        except UnusableFile:
+            return None
+
     def exists(self) -> bool:
         if self.is_remote:
             return True  # only a run of `pacs` finds out otherwise

@@ -70,7 +70,7 @@ class ScanCache:
             raise CbirError(f"The collection {self._store.path} has no items. {advice}.")
         starts = np.concatenate([[0], np.cumsum(lengths)])
         vectors = {
-            key: self._matrix(f"vectors {key}", term.dtype, partial(self._stored_rows, term))
+            key: self._matrix(_matrix_name(term), term.dtype, partial(self._stored_rows, term))
             for key, term in profile.extractors.items()
         }
         measures = [self._measure(term, vectors[term.key]) for term in profile.terms]
@@ -158,9 +158,7 @@ class ScanCache:
 
     def _is_sound(self, term: Term) -> bool:
         ids, lengths, fingerprints = self._items
-        cached = stored_matrix(
-            self._stem(self._era, f"vectors {term.key}"), term.dtype, fingerprints, lengths
-        )
+        cached = stored_matrix(self._stem(self._era, _matrix_name(term)), term.dtype, fingerprints, lengths)
         first = 0
         for rows in self._stored_rows(term, np.arange(len(ids))):
             as_cached = cached is None or np.array_equal(cached[first : first + len(rows)], rows)
@@ -180,3 +178,7 @@ class ScanCache:
 
     def _stem(self, token: str, name: str) -> Path:
         return self._folder / f"{token}-v{_LAYOUT}-{digest_of(name.encode())[:16]}"
+
+
+def _matrix_name(term: Term) -> str:
+    return f"vectors {term.key}"

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.errors import CbirError
 from domain_cbir.indexing.backfill import has_outdated_features
 from domain_cbir.labels.names import first_few
 from domain_cbir.results import Progress
@@ -131,9 +131,7 @@ def _check_sources(store: Store, checkup: Checkup, reread: bool, progress: Progr
 
 
 def _compare(file: KnownFile, checkup: Checkup) -> None:
-    try:
-        if file.source.digest() != file.digest:
-            # `index` calls it missing once it has found another scan under its name.
-            (checkup.missing if file.state == "missing" else checkup.changed).append(file.source.path)
-    except UnusableFile:
-        checkup.missing.append(file.source.path)
+    if (digest := file.source.digest_if_readable()) != file.digest:
+        # `index` also calls it missing once it has found another scan under its name.
+        is_missing = digest is None or file.state == "missing"
+        (checkup.missing if is_missing else checkup.changed).append(file.source.path)

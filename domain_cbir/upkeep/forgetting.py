@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from domain_cbir.domains.base import Domain
-from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.errors import CbirError
 from domain_cbir.indexing.lock import one_run_at_a_time
 from domain_cbir.labels.bales import bales_of
 from domain_cbir.labels.names import as_typed, bare, first_few
 from domain_cbir.results import Progress
 from domain_cbir.searching.listing import one_item
-from domain_cbir.sources import Source
 from domain_cbir.store.database import Store, side_folder
 from domain_cbir.store.erasure import Traces
 
@@ -35,7 +34,9 @@ class Forgotten:
 
 def preview(store: Store, domain: Domain, group: str | None, items: Sequence[int]) -> Forgotten:
     with store.reading():
-        return _report(store, _traces(store, domain, group, items), erased=False)
+        traces = _traces(store, domain, group, items)
+        related = _related(store, traces)
+    return _report(traces, related, erased=False)
 
 
 def forget(
@@ -44,13 +45,13 @@ def forget(
     with one_run_at_a_time(store, progress):  # or a run of `index` might put back what it has just read
         with store.writing():
             traces = _traces(store, domain, group, items)
-            report = _report(store, traces, erased=True)
+            related = _related(store, traces)
             store.erasure.erase(traces)
             store.items.derive_groups()
             store.settings.new_revision()
             store.settings.update(unswept="yes")
         _sweep(store, progress)
-    return report
+    return _report(traces, related, erased=True)
 
 
 def is_cut_short(store: Store) -> bool:
@@ -139,23 +140,24 @@ def _items_by_column(store: Store, domain: Domain, group: str) -> list[int]:
     return [item for column in columns for item in store.items.having(column, [group.strip()])]
 
 
-def _report(store: Store, traces: Traces, *, erased: bool) -> Forgotten:
+def _related(store: Store, traces: Traces) -> list[int]:
     groups = set(filter(None, store.items.groups_of(traces.items).values()))
+    return sorted({item for item, _, _ in store.erasure.items_of(groups)} - set(traces.items))
+
+
+def _report(traces: Traces, related: list[int], *, erased: bool) -> Forgotten:
+    """It reads the source files, so no transaction should wait for it."""
+    # Users delete the files that are listed, and the next CD has another patient under the same names.
+    paths = {
+        source.path for source, digest in traces.sources if source.digest_if_readable() in (digest, None)
+    }
     return Forgotten(
         erased=erased,
         items=traces.items,
         samples=traces.samples,
         sessions=len(traces.sessions),
         judgements=traces.judgements,
-        paths=sorted({source.path for source, digest in traces.sources if not _holds_other(source, digest)}),
-        related=sorted({item for item, _, _ in store.erasure.items_of(groups)} - set(traces.items)),
+        paths=sorted(paths),
+        related=related,
         profiles=traces.profiles,
     )
-
-
-def _holds_other(source: Source, digest: str) -> bool:
-    """Users delete the files that are listed, and the next CD has another patient under the same names."""
-    try:
-        return source.digest() != digest
-    except UnusableFile:
-        return False

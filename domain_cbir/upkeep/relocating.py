@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
-from domain_cbir.errors import CbirError, UnusableFile
+from domain_cbir.errors import CbirError
 from domain_cbir.grades import Sample
 from domain_cbir.labels.names import first_few
-from domain_cbir.sources import Source, canonical, volume_of
+from domain_cbir.sources import canonical, volume_of
 from domain_cbir.store.database import Store
 from domain_cbir.store.records import KnownFile
 
@@ -100,7 +100,7 @@ def _require_same_files(files: list[KnownFile], missing: set[str], move: _Move) 
     if files and not there:
         raise _not_found(move)
     compared = there[:: max(1, len(there) // _FILES_COMPARED)]
-    same = Counter(_holds(file.source, file.digest) for file in compared)
+    same = Counter(file.source.digest_if_readable() == file.digest for file in compared)
     if same[False] > same[True]:
         raise CbirError(
             f"The files under {move.new} have the same names, but are not those that were indexed. "
@@ -113,13 +113,6 @@ def _not_found(move: _Move) -> CbirError:
         f"None of the files is under {move.new}, so nothing was changed. "
         f"Name the folder that now holds what {move.old} held."
     )
-
-
-def _holds(source: Source, digest: str) -> bool:
-    try:
-        return source.digest() == digest
-    except UnusableFile:
-        return False
 
 
 def _moved_files(files: list[KnownFile], move: _Move) -> list[KnownFile]:
