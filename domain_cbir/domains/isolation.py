@@ -5,8 +5,9 @@ Only the decoder runs there, so a query of files that need none starts no proces
 
 import faulthandler
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from queue import LifoQueue
 from threading import Lock
@@ -22,20 +23,24 @@ SECONDS, SECONDS_A_MEGAPIXEL = 10.0, 5.0  # the slowest decoders take about one
 _MOST_PROCESSES = 4
 _Decoded = TypeVar("_Decoded")
 
-_is_worker = False
+_in_place = ContextVar("in_place", default=False)
 _making_processes = Lock()
 
 
-def decode_in_this_process() -> None:
-    """For a worker, whose death its pool puts down to the right file."""
-    global _is_worker
-    _is_worker = True
+@contextmanager
+def decoding_in_this_process() -> Iterator[None]:
+    """For a worker's task, whose death its pool puts down to the right file."""
+    before = _in_place.set(True)
+    try:
+        yield
+    finally:
+        _in_place.reset(before)
 
 
 def isolated(decode: Callable[[], _Decoded], pixels: int) -> _Decoded:
     """What `decode` returns for a picture of so many pixels. Both must be fit to pickle."""
     seconds = SECONDS + SECONDS_A_MEGAPIXEL * pixels / 1e6
-    if _is_worker:
+    if _in_place.get():
         return _within(seconds, decode)
     from domain_cbir.workers import Crashed
 

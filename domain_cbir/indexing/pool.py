@@ -3,13 +3,12 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from domain_cbir.domains.isolation import CRASHED, decode_in_this_process
+from domain_cbir.domains.isolation import CRASHED, decoding_in_this_process
 from domain_cbir.indexing.fetching import fetched
 from domain_cbir.indexing.reading import Outcome, Reader
 from domain_cbir.indexing.witnessing import confirmed, witnessed
@@ -55,7 +54,7 @@ def _read_by(
 def _in_order(
     workers: Workers, read: Callable[[Source], _Read], sources: Iterator[Source], most_in_a_batch: int
 ) -> Iterator[tuple[Source, _Read | str]]:
-    submit, size = partial(_submit, workers.given(partial(_read_batch, read))), 1
+    submit, size = workers.given(partial(_read_batch, read)), 1
 
     def batches() -> Iterator[list[Source]]:
         while batch := list(islice(sources, size)):
@@ -81,12 +80,7 @@ def _alone(workers: Workers, submit: Submit[list[Source]], source: Source) -> An
         return CRASHED
 
 
-def _submit(submit: Submit[list[Source]], batch: list[Source]) -> Future[Any]:
-    """Every file that is decoded passes through here."""
-    return submit(batch)
-
-
 def _read_batch(read: Callable[[Source], _Read], batch: list[Source]) -> _Batch[_Read]:
-    decode_in_this_process()
     began = time.perf_counter()
-    return _Batch([read(source) for source in batch], time.perf_counter() - began)
+    with decoding_in_this_process():
+        return _Batch([read(source) for source in batch], time.perf_counter() - began)

@@ -20,6 +20,7 @@ from domain_cbir.domains.quiet import quiet_decoders
 from domain_cbir.errors import UnusableFile
 from domain_cbir.indexing.pool import read_all
 from domain_cbir.sources import Source
+from domain_cbir.workers import ThisProcess
 from tests.domains.scans import ct, encoded, write
 
 
@@ -64,6 +65,15 @@ def test_a_decoder_that_hangs_in_a_worker_costs_its_own_file():
 
     outcomes = read_all(Stuck(), [Source(str(number)) for number in range(3)], 1)
     assert [outcome for _, outcome in outcomes] == ["read", CRASHED, "read"]
+
+
+def test_a_process_that_has_read_a_batch_isolates_its_later_decoders():
+    class Telling:
+        def read(self, source):
+            return isolated(os.getpid, 0)
+
+    assert [pid for _, pid in read_all(Telling(), [Source("one")], ThisProcess())] == [os.getpid()]
+    assert isolated(os.getpid, 0) != os.getpid()
 
 
 @pytest.mark.parametrize("daemon", [False, True])

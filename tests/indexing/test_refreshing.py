@@ -11,7 +11,8 @@ from PIL import ExifTags, Image
 
 from domain_cbir import CbirError, Collection
 from domain_cbir.demo.dicom_writing import write_series
-from domain_cbir.indexing import pool, run
+from domain_cbir.indexing import run
+from domain_cbir.workers.processes import Processes
 from tests.builders import counts, slices, write_album, write_labels, write_photo, write_scan
 
 
@@ -39,7 +40,7 @@ def scans(tmp_path):
 
 @pytest.fixture
 def forbid_decoding(monkeypatch):
-    return lambda: monkeypatch.setattr(pool, "_submit", lambda *_: pytest.fail("a file was decoded"))
+    return lambda: monkeypatch.setattr(Processes, "submit", lambda *_: pytest.fail("a file was decoded"))
 
 
 def labels_by_id(collection):
