@@ -15,7 +15,7 @@ from PIL import Image, ImageCms
 from domain_cbir.errors import UnusableFile
 from domain_cbir.features.picture import Picture
 
-_BAND_PIXELS = 1 << 20
+_BAND_PIXELS = 1 << 21  # a 1400 x 1400 photo is one band, and is spared a copy
 _COLOUR_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
 _ADOBE_RGB_GAMMA = 563 / 256
 _ADOBE_RGB_TO_SRGB = np.array([[1.39836, -0.39836, 0], [0, 1, 0], [0, -0.04293, 1.04293]])
@@ -34,7 +34,7 @@ class Encoding:
 def srgb_and_alpha(image: Image.Image, encoding: Encoding) -> tuple[np.ndarray, np.ndarray | None]:
     rgb, alpha = np.empty((image.height, image.width, 3), np.uint8), None
     for rows in _bands(image.height, image.width):
-        is_whole = rows.stop - rows.start == image.height  # spared the copy
+        is_whole = rows.stop - rows.start == image.height
         band = image if is_whole else image.crop((0, rows.start, image.width, rows.stop))
         colour, opacity = _colour_and_alpha(band, encoding.bits, encoding.inverted)
         rgb[rows] = np.asarray(_to_srgb(colour, encoding.profile))
