@@ -119,6 +119,7 @@ class Reader:
             opened = self.domain.open(data, self.secret)
             for number, frame in enumerate(opened.frames):
                 identity = frame.identity or f"{digest}:{number}"
+                # Stored sessions and runs know an item by a key made of this, so it must never change.
                 pixels = digest_of(np.ascontiguousarray(frame.picture.rgb).data)[:32]
                 picture = self.domain.calibrated(frame.picture, data, calibration)
                 vectors = {term.key: term.extract(picture) for term in terms}

@@ -1,13 +1,15 @@
 """Processes of this machine, each with one thread, no voice, and no life beyond its parent's."""
 
+import multiprocessing.resource_tracker
 import multiprocessing.util
 import os
 import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, ClassVar
 from uuid import uuid4
@@ -44,7 +46,8 @@ class Processes(Workers):
         # outlive it. Ours end with it.
         multiprocessing.current_process().daemon = False
         try:
-            return self._pool().submit(function, *arguments)
+            with _holding_back_ctrl_c():
+                return self._pool().submit(function, *arguments)
         except loky.BrokenProcessPool as error:  # a worker died this instant
             failed: Future[Any] = Future()
             failed.set_exception(error)
@@ -72,6 +75,13 @@ class StandingProcesses(Processes):
 
     _latest: ClassVar[loky.ProcessPoolExecutor]
 
+    def answer(self, future: Future[Any]) -> Any:
+        try:
+            return super().answer(future)
+        except KeyboardInterrupt:  # or the program's exit would wait for every task in flight
+            self._latest.shutdown(kill_workers=True)
+            raise
+
     def _pool(self) -> loky.ProcessPoolExecutor:
         pool = StandingProcesses._latest = loky.get_reusable_executor(self.slots, **_settings())
         self._dismiss_at_exit()
@@ -92,6 +102,20 @@ def run_job(token: str, pickled_job: bytes, task: Any) -> Any:
         _last_job.clear()
         _last_job[token] = pickle.loads(pickled_job)
     return _last_job[token](task)
+
+
+@contextmanager
+def _holding_back_ctrl_c() -> Iterator[None]:
+    """A worker started meanwhile inherits this. Until `_start`, it would die of Ctrl-C, with a traceback."""
+    if os.name != "posix":
+        yield
+        return
+    multiprocessing.resource_tracker.ensure_running()  # now, as its start lets the signal through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _settings() -> dict[str, Any]:

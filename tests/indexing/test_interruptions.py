@@ -15,6 +15,25 @@ from domain_cbir.indexing import pool, run
 from domain_cbir.sources import Source
 from tests.builders import counts, write_album, write_labels
 
+CTRL_C = """
+import multiprocessing, os, signal
+from threading import Event
+from domain_cbir.workers.processes import StandingProcesses
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+workers = StandingProcesses(1)
+future = workers.submit(int, 7)
+(starting,) = multiprocessing.active_children()
+os.kill(starting.pid, signal.SIGINT)
+print(workers.answer(future))
+
+endless = workers.submit(lambda: Event().wait())
+endless.result = lambda: signal.raise_signal(signal.SIGINT)
+try:
+    workers.answer(endless)
+except KeyboardInterrupt:
+    print(starting.is_alive(), workers.answer(workers.submit(int, 8)))
+"""
 KILLED_AT = """
 import os, signal, sys
 from domain_cbir import Collection
@@ -116,6 +135,11 @@ def test_ctrl_c_keeps_what_was_decoded(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         collection.index(tmp_path / "album", progress=interrupt)
     assert collection.index(tmp_path / "album").decoded == 6
+
+
+def test_ctrl_c_leaves_a_starting_worker_silent_and_waits_for_no_task():
+    ended = subprocess.run([sys.executable, "-c", CTRL_C], capture_output=True, text=True, timeout=120)
+    assert (ended.stdout, ended.stderr) == ("7\nFalse 8\n", "")
 
 
 def test_a_crashing_decoder_costs_only_its_own_file():
