@@ -1,6 +1,6 @@
 """Stores a calibration, so that all of a collection's photos stay on one scale of colour."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from domain_cbir.domains.base import Domain
@@ -18,20 +18,49 @@ from domain_cbir.store.profiles import DEFAULT
 def add_calibration(
     store: Store, domain: Domain, calibration: Calibration, adopt: bool, progress: Progress
 ) -> Calibration:
-    """With `adopt`, photos on another scale are measured again on this one: all of them, or none."""
+    """With `adopt`, it replaces the calibration of its own date, if there is one.
+
+    The photos of that one, and those on another scale, are then measured again: all of them, or none.
+    """
     rigs = store.calibrations
     with one_run_at_a_time(store, progress), store.writing():
-        newest, counts = rigs.newest(), rigs.photo_counts()
-        outdated = rigs.all() if newest and is_on_another_scale(newest, calibration) else []
+        known, counts = rigs.all(), rigs.photo_counts()
+        outdated = known if known and is_on_another_scale(known[-1], calibration) else []
         if (None in counts or (outdated and counts)) and not adopt:
             raise _needs_adopting(store, sum(counts.values()), bool(outdated))
+        wrong = _of_date(known, calibration.date) if adopt else []
+        if wrong:
+            calibration = replace(calibration, date=wrong[0].date)
+            outdated = [old for old in outdated or _heirs(known, wrong, calibration) if old not in wrong]
         # Each keeps its own day's flat field. Of two with one date, the later is in force.
-        successors = {old.id: rigs.add(rescaled(old, calibration)) for old in outdated}
+        successors: dict[int | None, Calibration] = {
+            old.id: rigs.add(rescaled(old, calibration)) for old in outdated
+        }
         stored = rigs.add(calibration)
-        if None in counts or (outdated and counts):
-            _measure_again(store, domain, {None: stored} | successors, progress)
+        successors |= dict.fromkeys([None, *(old.id for old in wrong)], stored)
+        if successors.keys() & counts.keys():
+            _measure_again(store, domain, successors, progress)
     store.drop_stale_cache()
     return stored
+
+
+def _of_date(known: Sequence[Calibration], date: str) -> list[Calibration]:
+    """Dates are listed without their seconds, so a whole minute names the last within it."""
+    dates = [one.date for one in known if date in (one.date, f"{one.date[:16]}:00")]
+    return [one for one in known if one.date in dates[-1:]]
+
+
+def _heirs(
+    known: Sequence[Calibration], wrong: Sequence[Calibration], right: Calibration
+) -> list[Calibration]:
+    """Those of later dates that took over a wrong one's tiles, or the colour stated for its white."""
+    scales = set(map(_scale, wrong)) - {_scale(right)}
+    holding = {one.date: one for one in known}
+    return [one for one in known if one.date > right.date and _scale(holding[one.date]) in scales]
+
+
+def _scale(calibration: Calibration) -> tuple[object, ...]:
+    return calibration.white_rd, calibration.white_plus_b, calibration.tiles
 
 
 def _needs_adopting(store: Store, photos: int, calibrated: bool) -> CbirError:
@@ -54,7 +83,8 @@ def _measure_again(
     # Of a photo's copies, one that is there comes last, and so is the one read.
     for file in sorted((one for one in store.files if not one.problem), key=lambda one: one.source.exists()):
         before = file.source.calibration
-        sources[file.digest] = replace(file.source, calibration=successors[before.id if before else None])
+        if successor := successors.get(before.id if before else None):
+            sources[file.digest] = replace(file.source, calibration=successor)
     reader = Reader(domain, store.settings.secret, tuple(store.profiles.default().extractors.values()))
     outcomes = zip(sources, read_all(reader, sources.values()), strict=True)
     for done, (digest, (source, content)) in enumerate(outcomes, start=1):

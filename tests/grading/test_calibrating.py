@@ -229,3 +229,48 @@ def test_a_lot_graded_before_its_days_calibration_is_put_right_by_grading_again(
     assert read(new, photo).rd == new.grade(photo)[0].rd < 60
     new.calibrate(save(WHITE, tmp_path / "w2.png", dim_and_slanted))
     assert new.grade(photo)[0].rd == pytest.approx(70, abs=0.2)
+
+
+@pytest.mark.parametrize("tried_without_adopt", [False, True])
+def test_a_wrong_white_is_replaced_by_its_listed_date(new, tmp_path, tried_without_adopt):
+    right = save(WHITE, tmp_path / "right.png", dim_and_slanted, taken="2026:03:02 09:30:00")
+    new.calibrate(save(WHITE, tmp_path / "first.png"), white_rd=85, date="2026-03-01")
+    new.calibrate(save(WHITE, tmp_path / "wrong.png", taken="2026:03:02 08:00:41"))
+    early = save(lint(70, 8, 1), tmp_path / "31/1.png", taken="2026:03:01 10:00:00")
+    late, sample = (
+        save(lint(70, 8, n), tmp_path / f"31/{n}.png", dim_and_slanted, taken="2026:03:02 07:00:00")
+        for n in (2, 3)
+    )
+    new.index([early, late], label_from_folder=True)
+    assert read(new, late).rd < 60
+    early.unlink()  # it is not the wrong one's, so it is not read
+    if tried_without_adopt:
+        new.calibrate(right, date="2026-03-02T08:00:41")
+    stored = new.calibrate(right, date="2026-03-02 08:00", adopt=True)
+    assert new.rig().photos == {1: 1, stored.id: 1}
+    assert [read(new, photo).rd for photo in (late, sample)] == pytest.approx([70, 70], abs=0.3)
+    assert [hit.distance for hit in new.search(sample)[0].hits] == pytest.approx(
+        [hit.distance for hit in _as_if_right(tmp_path, right, late).search(sample)[0].hits]
+    )
+
+
+def _as_if_right(folder, right, late):
+    collection = Collection.at(folder / "right.db", "cotton")
+    collection.calibrate(folder / "first.png", white_rd=85, date="2026-03-01")
+    collection.calibrate(right)
+    collection.index([save(lint(70, 8, 1), folder / "31/1.png", taken="2026:03:01 10:00:00"), late])
+    return collection
+
+
+def test_a_slip_that_later_calibrations_took_over_is_put_right_in_them_too(new, tmp_path):
+    white = save(WHITE, tmp_path / "w1.png", taken="2026:03:01 08:00:00")
+    new.calibrate(white, white_rd=58)
+    new.calibrate(save(WHITE, tmp_path / "w2.png", dim_and_slanted), date="2026-03-02")
+    photos = [
+        save(lint(70, 8, day), tmp_path / f"31/{day}.png", camera, taken=f"2026:03:0{day} 10:00:00")
+        for day, camera in ((1, perfect), (2, dim_and_slanted))
+    ]
+    new.index(photos, label_from_folder=True)
+    new.calibrate(white, white_rd=85, adopt=True)
+    photos.append(save(lint(70, 8, 3), tmp_path / "new.png", dim_and_slanted))
+    assert [read(new, photo).rd for photo in photos] == pytest.approx([70] * 3, abs=0.3)
