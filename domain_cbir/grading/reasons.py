@@ -55,6 +55,8 @@ def _drift(rig: Calibration, checks: Sequence[DriftCheck], taken: str) -> Iterat
     last = _day(max([rig.date, *(check.date for check in before + after)]))
     if failed := [check for check in before + after if not check.passed]:
         yield f"drift: the rig failed its check of {_day(failed[0].date)}"
+    elif _day(taken) < _day(rig.date):
+        yield f"unchecked: it is dated {_day(taken)}, before its calibration; check the camera's clock"
     elif (_day(taken) - last).days > 1:
         yield f"unchecked: the rig was last calibrated or checked on {last}"
 

@@ -274,3 +274,15 @@ def test_a_slip_that_later_calibrations_took_over_is_put_right_in_them_too(new, 
     new.calibrate(white, white_rd=85, adopt=True)
     photos.append(save(lint(70, 8, 3), tmp_path / "new.png", dim_and_slanted))
     assert [read(new, photo).rd for photo in photos] == pytest.approx([70] * 3, abs=0.3)
+
+
+def test_a_photo_from_a_camera_whose_clock_was_reset_goes_to_review(new, tmp_path):
+    new.calibrate(save(WHITE, tmp_path / "white.png"), date="2026-03-01T08:00")
+    reset, early = (
+        read(new, save(lint(70, 8, 1), tmp_path / "1.png", taken=taken)).reasons
+        for taken in ("2000:01:01 00:05:00", "2026:03:01 07:00:00")
+    )
+    assert reset == [
+        *early,
+        "unchecked: it is dated 2000-01-01, before its calibration; check the camera's clock",
+    ]
