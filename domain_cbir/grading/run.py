@@ -1,7 +1,7 @@
 """One run of `grade`, from paths to stored samples. It stores all of them, or none."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from domain_cbir.domains.base import Domain
@@ -18,7 +18,6 @@ from domain_cbir.labels.schemes import stored_scheme
 from domain_cbir.results import Progress, Skipped
 from domain_cbir.sources import Walk
 from domain_cbir.store.database import Store, own_paths
-from domain_cbir.store.records import Assignment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +65,12 @@ def grade_all(store: Store, domain: Domain, order: Order, progress: Progress) ->
 
 def _bales(store: Store, domain: Domain, order: Order, paths: list[str]) -> Bales:
     bales = bales_of(
-        paths, domain, order.sheet, from_folder=order.bale_from_folder, label_column=order.label_column
+        paths,
+        domain,
+        order.sheet,
+        from_folder=order.bale_from_folder,
+        label_column=order.label_column,
+        bale=order.bale,
     )
     scheme = stored_scheme(store)
     stated = {bale: row.label for bale, row in bales.rows.items() if row.label}
@@ -78,7 +82,4 @@ def _bales(store: Store, domain: Domain, order: Order, paths: list[str]) -> Bale
             f"{order.sheet} has codes that are not grades of {scheme.described}: {first_few(unknown)}. "
             "Nothing was graded. Correct them, and run this again."
         )
-    if order.bale:
-        row = bales.rows.get(order.bale, Assignment())
-        return replace(bales, of_path=dict.fromkeys(paths, order.bale), rows={order.bale: row})
     return bales

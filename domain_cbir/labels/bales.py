@@ -37,8 +37,9 @@ def bales_of(
     *,
     from_folder: bool = False,
     label_column: str | None = None,
+    bale: str | None = None,
 ) -> Bales:
-    """The sheet's word counts first. Other photos get a bale only where their names leave no doubt."""
+    """All are of `bale`, if given. Else the sheet's word counts, and then names that leave no doubt."""
     if (key := bale_key_of(domain)) is None:
         raise CbirError(f"A {domain.name} collection has no bales. Use a cotton collection.")
     places = {path: canonical(path) for path in paths}
@@ -46,18 +47,26 @@ def bales_of(
     listed = Bales({}, {}, [])
     if sheet:
         table = read_table(Path(canonical(sheet)), domain, label_column, None, needs_label=False)
-        listed = _from_sheet(files, domain, key, table)
+        listed = _from_sheet(files, domain, key, table, bale)
+    if bale:
+        return replace(listed, of_path=dict.fromkeys(paths, next(iter(listed.rows), bale)))
     named = named_bales(files, key, from_folder=from_folder)
     of_file = _kept_apart(named, listed.of_path) | listed.of_path
     return replace(listed, of_path={path: of_file[file] for path, file in places.items() if file in of_file})
 
 
-def _from_sheet(files: list[str], domain: Domain, key: LabelKey, table: LabelTable) -> Bales:
+def _from_sheet(
+    files: list[str], domain: Domain, key: LabelKey, table: LabelTable, only: str | None
+) -> Bales:
     check_against(None, table)
     rows, spellings = checked_rows(table), dict[str, str]()
     written = {row.number: _bale_in(row, key, table) for row in rows}
     ids = {number: spellings.setdefault(as_typed(bale), bale) for number, bale in written.items()}
-    of_file, problems = _match(files, Finder.of_files(files, domain, table), rows, ids)
+    if only:
+        of_file = dict.fromkeys(files, spellings.get(as_typed(only), only))
+        problems = {number: _NO_PHOTO for number, bale in ids.items() if as_typed(bale) != as_typed(only)}
+    else:
+        of_file, problems = _match(files, Finder.of_files(files, domain, table), rows, ids)
     photographed, by_bale = set(of_file.values()), defaultdict(list)
     for row in rows:
         if problem := row.problem or problems.get(row.number):

@@ -117,6 +117,15 @@ def test_measurements_are_fitted_to_the_references_hvi(lab, reference_folder, tm
     assert (fit.bales, fit.raw_error, fit.held_out_error < 0.1) == (16, pytest.approx(3, abs=0.1), True)
 
 
+def test_a_bale_that_is_named_gets_its_row_whatever_its_photos_are_called(lab, tmp_path):
+    sheet = write_labels(tmp_path / "hvi.csv", "Lot ID: 9\nBale ID,CGrd,Rd", [("A7", 21, 78), ("A8", 51, 60)])
+    samples = lab.grade(bale(tmp_path, "IMG", (72, 8)), bale="a8", sheet=sheet)
+    assert [(one.bale, one.lot, one.instrument, one.reasons) for one in samples] == [
+        ("A8", "9", {"grade": "51", "rd": 60}, ["disputed: the sheet says 51"])
+    ]
+    assert [row.key for row in samples.unmatched] == ["A7"]
+
+
 def test_a_sheet_names_the_bales_and_the_lot(lab, tmp_path):
     for name in "55-x", "55-y", "56-x":
         save(lint(72, 8, list(name.encode()), 8), tmp_path / f"lot/{name}.png")
