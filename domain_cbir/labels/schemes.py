@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from domain_cbir.errors import CbirError
@@ -83,7 +83,7 @@ class Scheme:
 
     def _cell_of(self, label: str) -> _Cell | None:
         grade = self.grade_of(label)
-        if grade is None or grade in self.cells or not self.form:
+        if grade is None or as_typed(grade) in self._by_code or not self.form:
             return self.cells.get(grade or "")
         return _grid_cell(grade) if self.form is _GRID_CODE else _numbered_cell(grade)
 
@@ -128,14 +128,18 @@ def set_scheme(store: Store, scheme: Scheme | None) -> None:
 def inferred_from(labels: Collection[str]) -> Scheme:
     """An order only where the labels spell it out: codes such as `31-1`, or one text with a number."""
     codes = [as_typed(label) for label in labels]
-    if codes and all(map(_GRID_CODE.fullmatch, codes)):
-        return _ordered({code[:2]: _grid_cell(code) for code in codes}, _GRID_CODE)
+    strays = sorted((label for label in labels if not _GRID_CODE.fullmatch(as_typed(label))), key=as_typed)
+    grid = _ordered({code[:2]: _grid_cell(code) for code in codes if _GRID_CODE.fullmatch(code)}, _GRID_CODE)
+    if codes and not strays:
+        return grid
     numbered = [match for code in codes if (match := _NUMBERED.fullmatch(code))]
     texts = {(match[1], match[3]) for match in numbered}
     if len(texts) == 1 and len({int(match[2]) for match in numbered}) == len(codes):
         before, after = map(re.escape, texts.pop())
         form = re.compile(rf"{before}(\d{{1,9}}){after}")
         return _ordered({label: _numbered_cell(label) for label in labels}, form)
+    if 2 * len(strays) < len(codes):  # one slip must not make a grade of every quadrant
+        return replace(grid, grades=[*grid.grades, *strays])
     return Scheme("none", sorted(labels, key=as_typed))
 
 

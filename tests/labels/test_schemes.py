@@ -63,6 +63,13 @@ def test_inferred_orders():
     assert line.grade_of("31") is None
 
 
+@pytest.mark.parametrize("slip", ["3l", "99", "BG"])
+def test_a_slip_among_codes_leaves_their_grid_as_it_is(slip):
+    grid = inferred_from({"31-1", "31-2", "41-1", slip})
+    assert (grid.grades, grid.grade_of("31-2"), grid.grade_of(slip)) == (["31", "41", slip], "31", slip)
+    assert (grid.adjacent("31", "41"), grid.adjacent("31", slip)) == (True, None)
+
+
 @pytest.mark.parametrize("labels", [["dull", "white"], ["a1", "b2"], ["01", "1"], ["31", "white"]])
 def test_no_order_is_invented(labels):
     scheme = inferred_from(labels)
