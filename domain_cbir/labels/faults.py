@@ -13,9 +13,8 @@ from domain_cbir.store.database import Store
 
 
 def check_table(store: Store, table: LabelTable) -> None:
-    """Where the collection has a scheme, an unknown grade or a doubled bale refuses the whole file."""
-    if scheme := stored_scheme(store):
-        check_against(scheme, table)
+    """A doubled bale refuses the whole file. So does an unknown grade, where the collection has a scheme."""
+    check_against(stored_scheme(store), table)
 
 
 def check_against(scheme: Scheme | None, table: LabelTable) -> None:
@@ -34,7 +33,7 @@ def check_against(scheme: Scheme | None, table: LabelTable) -> None:
 
 
 def checked_rows(table: LabelTable) -> list[Row]:
-    """The rows, with a `problem` for each that repeats a bale or has a reading that cannot be taken."""
+    """Of a checked table, with a `problem` for each that repeats a bale or has an impossible reading."""
     problems = dict(problem for rows in _by_bale(table) for problem in _problems(rows))
     return [
         replace(row, problem=problems[row.number]) if row.number in problems else row for row in table.rows
@@ -43,10 +42,6 @@ def checked_rows(table: LabelTable) -> list[Row]:
 
 def _problems(rows: list[Row]) -> Iterator[tuple[RowNumber, str]]:
     first, *repeats = rows
-    if _differ(rows):
-        problem = f"bale {first.key} is in rows {_numbers(rows)}, which differ; keep one of them"
-        yield from ((row.number, problem) for row in rows)
-        return
     meta = {key: text for key, text in first.says.meta.items() if not clears(text)}
     fault = colour_fault(meta) or count_fault(meta)
     if fault and not first.problem:

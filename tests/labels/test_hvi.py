@@ -149,8 +149,8 @@ def test_a_workbook_with_dates_for_grades(bales):
 def test_a_workbook_with_a_lot_on_each_sheet(bales):
     header = ("Bale ID", "Rd", "CGrd")
     report = bales.label_book(
-        [("Lot ID", "North 7"), header, ("031", 75.2, "31-1"), (88, 70, "21-1"), ("Average", 72.6)],
-        [header, (77, 71, "42-3"), (88, 70, "41-1")],
+        [("Lot ID", "North 7"), header, ("031", 75.2, "31-1"), ("Average", 72.6)],
+        [header, (77, 71, "42-3")],
         [header, (500, 71, "11-1"), (404, 71, "11-1")],
         [("Tested by", "Ann")],
         names=["Lot 1", "Lot No. A-8", "Lot data", "Notes"],
@@ -161,12 +161,11 @@ def test_a_workbook_with_a_lot_on_each_sheet(bales):
         "bale-77.png": ("42-3", "A-8"),
         "Bale 500/top.png": ("11-1", None),
     }
-    doubled = "bale 88 is in rows 4 of sheet 'Lot 1', 3 of sheet 'Lot No. A-8', which differ"
     assert [(one.row, one.reason.partition(";")[0]) for one in report.unmatched] == [
-        (4, f"on sheet 'Lot 1', {doubled}"),
-        (3, f"on sheet 'Lot No. A-8', {doubled}"),
-        (3, "on sheet 'Lot data', it matches no indexed item"),
+        (3, "on sheet 'Lot data', it matches no indexed item")
     ]
+    with pytest.raises(CbirError, match="bale 88 in rows 2 of sheet 'Lot 1', 2 of sheet 'Lot 2'"):
+        bales.label_book([header, (88, 70, "21-1")], [header, (88, 70, "21-1")], names=["Lot 1", "Lot 2"])
 
 
 def test_readings_apply_with_no_grade(bales):
@@ -210,16 +209,18 @@ def test_two_filled_grade_columns_are_a_question(tmp_path):
         read(tmp_path, "Bale ID  Grade  CGrd\n77       31     41-1\n")
 
 
-def test_without_a_scheme_a_fault_costs_its_rows(bales):
-    report = bales.label(
-        "bale,CGrd,Rd,+b\n31,31,75,8\n77,41,70,8\n31,31,76,8\n77,41,70,8\n88,21,752,8\n500,21,75,x\n031,99,,\n"
-    )
+def test_a_doubled_bale_refuses_the_file_without_a_scheme_too(bales):
+    with pytest.raises(CbirError, match=r"bale 31 in rows 2, 4\. Nothing was taken"):
+        bales.label("bale,CGrd,Rd\n31,31,75\n77,41,70\n31,31,76\n")
+    assert (bales.labels, bales.groups) == ({}, {})
+
+
+def test_other_faults_cost_their_rows(bales):
+    report = bales.label("bale,CGrd,Rd,+b\n77,41,70,8\n77,41,70,8\n88,21,752,8\n500,21,75,x\n031,99,,\n")
     assert [(one.row, one.reason.partition(";")[0]) for one in report.unmatched] == [
-        (2, "bale 31 is in rows 2, 4, which differ"),
-        (4, "bale 31 is in rows 2, 4, which differ"),
-        (5, "it repeats row 3 for bale 77"),
-        (6, "bale 88 has Rd '752', which is not a number from 10 to 100"),
-        (7, "bale 500 has +b 'x', which is not a number from -5 to 35"),
+        (3, "it repeats row 2 for bale 77"),
+        (4, "bale 88 has Rd '752', which is not a number from 10 to 100"),
+        (5, "bale 500 has +b 'x', which is not a number from -5 to 35"),
     ]
     assert bales.labels == {"bale-77.png": "41", "031_a.png": "99", "031_b.png": "99"}
 
