@@ -1,19 +1,21 @@
 """The printable report of a lot: its grades, what stands out, and each sample beside its references."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 
 from markupsafe import Markup
 
 from domain_cbir.collection import Collection
 from domain_cbir.errors import CbirError
-from domain_cbir.grades import LotSummary, Sample, Samples
+from domain_cbir.grades import Lot, LotSummary, Sample, Samples
 from domain_cbir.report.charts import Dot, dot_chart
 from domain_cbir.report.pages import render
 from domain_cbir.report.pictures import data_uri
 from domain_cbir.results import Item
+from domain_cbir.rigs import DriftCheck
 from domain_cbir.searching.previews import Preview
 
 MAX_PHOTOS = 5000
@@ -29,7 +31,8 @@ def lot_page(collection: Collection, samples: Sequence[Sample], *, notice: str =
         )
     if (count := sum(len(sample.paths) for sample in samples)) > MAX_PHOTOS:
         raise CbirError(f"{count:,} photos are over a report's limit of {MAX_PHOTOS:,}. Choose one --lot.")
-    summary = collection.summarise(samples)
+    summary, rig = collection.summarise(samples), collection.rig()
+    holding = {one.date: one.id for one in rig.calibrations}
     return render(
         "lot.html",
         notice=notice,
@@ -38,12 +41,37 @@ def lot_page(collection: Collection, samples: Sequence[Sample], *, notice: str =
         summary=summary,
         left_out=_left_out(samples) if isinstance(samples, Samples) else [],
         scheme=collection.scheme(),
-        rig=collection.rig(),
+        rig=rig,
+        checks=_checks_of(samples, rig.checks),
+        replaced={one.id: holding[one.date] for one in rig.calibrations if holding[one.date] != one.id},
+        parts=_parts_of_lots(collection, samples),
         used={photo.calibration for sample in samples for photo in sample.photos},
         chart=_colour_chart(samples, summary),
         photos=[_own_pictures(collection, sample) for sample in samples],
         references=_reference_pictures(collection, samples),
     )
+
+
+def _checks_of(samples: Sequence[Sample], checks: Sequence[DriftCheck]) -> list[DriftCheck]:
+    """Those of the photos' days and the days before. A later check says nothing of an old lot."""
+    days = {
+        (photo.calibration, _day(photo.taken) - back)
+        for sample in samples
+        for photo in sample.photos
+        for back in (0, 1)
+    }
+    return [check for check in checks if (check.calibration, _day(check.date)) in days]
+
+
+def _day(time: str) -> int:
+    return date.fromisoformat(time[:10]).toordinal()
+
+
+def _parts_of_lots(collection: Collection, samples: Sequence[Sample]) -> list[tuple[Lot, int]]:
+    """The stored lots of which only some samples are here, and how many are."""
+    here = Counter(sample.lot.lower() for sample in samples if sample.lot)
+    counted = ((lot, here[(lot.name or "").lower()]) for lot in collection.lots())
+    return [(lot, count) for lot, count in counted if 0 < count < lot.samples]
 
 
 def _left_out(samples: Samples) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from domain_cbir import lot_page
 from tests.grading.lab import flat, lint, save, save_references, save_tiles
 from workflows import lab as workflow
 
@@ -49,6 +50,28 @@ def test_users_text_stays_text_in_sheets_and_pages(lab, lot, cli, tmp_path):
     page = (tmp_path / "a.html").read_text()
     assert ("<script>" in page, "&lt;script&gt;" in page, str(tmp_path) in page) == (False, True, False)
     assert ("gave 21 in place of 31" in page, page.count("<img"), "~66.0" in page) == (True, 6 * 5, True)
+
+
+def test_a_report_on_part_of_a_lot_says_so(lab, lot):
+    samples = lab.grade(lot, lot="North")
+    assert "This is 2 of the 6 samples of lot North" in lot_page(lab, samples[:2])
+    assert "This is" not in lot_page(lab, samples)
+
+
+def test_a_report_tells_of_the_rig_as_it_was_on_the_lots_day(lab, tmp_path):
+    white, dull = save(flat(90, 0), tmp_path / "white.png"), save(flat(80, 0), tmp_path / "dull.png")
+    lab.calibrate(white, white_rd=90, date="2026-03-01", adopt=True)
+    lab.grade(save(lint(72, 8, 1, 8), tmp_path / "1.png", taken="2026:03:05 10:00:00"))
+    lab.decide(1, by="Ann")
+    for photo, date in (white, "05T08:00"), (dull, "05T16:00"), (white, "20T08:00"):
+        lab.check_drift(photo, date=f"2026-03-{date}")
+    page = lot_page(lab, lab.samples())
+    assert all(text in page for text in ("passed 1 of 2 drift checks", "failed on 2026-03-05 16:00"))
+    assert "has replaced it" not in page
+    lab.calibrate(white, date="2026-03-01")
+    assert "Calibration 2 has replaced it" in lot_page(lab, lab.samples())
+    (again,) = lab.grade(tmp_path / "1.png", calibration=lab.calibrate(dull).id)
+    assert (again.grade, again.final_grade, "accepted by Ann" in lot_page(lab, [again])) == ("21", "31", True)
 
 
 def test_only_a_workbook_of_grades_is_overwritten(lab, lot, cli, tmp_path):
