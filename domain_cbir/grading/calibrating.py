@@ -123,6 +123,11 @@ def _date(given: str | None, photos: Sequence[Target]) -> str:
         date = datetime.fromisoformat(str(given or photos[0].taken or datetime.now())).replace(tzinfo=None)
     except ValueError as error:
         raise CbirError(f"{given!r} is not a date. Write it as 2026-03-31, or 2026-03-31T08:00.") from error
-    if given and date > datetime.now() + timedelta(days=1):
+    if date <= datetime.now() + timedelta(days=1):  # a later one would outrank all that are made until then
+        return date.isoformat(timespec="seconds")
+    if given:
         raise CbirError(f"The date {given} lies in the future. Give the day on which the photos were taken.")
-    return date.isoformat(timespec="seconds")
+    raise CbirError(
+        f"{photos[0].title} is dated {date:%Y-%m-%d}, in the future. Set the camera's clock and take it "
+        "again, or give --date."
+    )

@@ -223,6 +223,13 @@ def test_references_and_samples_stay_on_one_scale_whatever_is_calibrated(new, tm
         new.calibrate(tmp_path / "w1.png", date="2962-03-01")
 
 
+def test_a_white_from_a_camera_whose_clock_is_ahead_needs_its_date(new, tmp_path):
+    white = save(WHITE, tmp_path / "white.png", taken="2962:03:01 08:00:00")
+    with pytest.raises(CbirError, match=r"white\.png is dated 2962-03-01, in the future"):
+        new.calibrate(white)
+    assert new.calibrate(white, date="2026-03-01").id == 1
+
+
 def test_a_lot_graded_before_its_days_calibration_is_put_right_by_grading_again(new, tmp_path):
     new.calibrate(save(WHITE, tmp_path / "w1.png"), white_rd=85, date="2026-03-01")
     photo = save(lint(70, 8, 2), tmp_path / "1.png", dim_and_slanted)
