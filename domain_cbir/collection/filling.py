@@ -9,7 +9,7 @@ from domain_cbir.collection.base import Base, Features, File
 from domain_cbir.errors import CbirError, require_whole
 from domain_cbir.features.profile import Profile
 from domain_cbir.labels.applying import apply_table, label_from_folders
-from domain_cbir.labels.faults import check_table
+from domain_cbir.labels.faults import check_against, check_table
 from domain_cbir.labels.table import LabelTable, read_table
 from domain_cbir.results import IndexReport, LabelReport, Progress, no_progress
 from domain_cbir.sources import Paths, canonical, resolve_roots
@@ -56,6 +56,8 @@ class Filling(Base):
             if database.is_vacant(self.path):
                 first = self._parse("default" if features is None else features, block_size)
                 require_input(self.domain, roots, ignored)
+                if table:
+                    check_against(None, table)
                 self._create(first)
             store = stack.enter_context(database.opened(self.path))
             if table:

@@ -11,7 +11,7 @@ from domain_cbir.domains.cotton import Cotton
 from domain_cbir.labels.hvi import leaf_of, lot_of, readings_of
 from domain_cbir.labels.table import read_table
 from domain_cbir.labels.table.dated_grades import grade_behind
-from tests.builders import write_labels, write_scan
+from tests.builders import write_labels, write_photo, write_scan
 
 PAGE = """\
 Riverside Gin                                   USTER ®   HVI 1000
@@ -213,6 +213,14 @@ def test_a_doubled_bale_refuses_the_file_without_a_scheme_too(bales):
     with pytest.raises(CbirError, match=r"bale 31 in rows 2, 4\. Nothing was taken"):
         bales.label("bale,CGrd,Rd\n31,31,75\n77,41,70\n31,31,76\n")
     assert (bales.labels, bales.groups) == ({}, {})
+
+
+def test_a_refused_file_leaves_no_new_collection_behind(tmp_path):
+    photo = write_photo(tmp_path / "31.png", 1)
+    (sheet := tmp_path / "hvi.csv").write_text("bale,CGrd\n31,31\n31,41\n")
+    with pytest.raises(CbirError, match="bale 31 in rows 2, 3"):
+        Collection.at(tmp_path / "new.db", "cotton").index(photo, labels=sheet)
+    assert not (tmp_path / "new.db").exists()
 
 
 def test_other_faults_cost_their_rows(bales):
