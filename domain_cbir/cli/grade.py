@@ -98,7 +98,8 @@ def samples(
     if remove is not None:
         collection.remove_sample(remove)
         note(f"Removed sample {remove}.")
-    _put_out(collection, collection.samples(lot=lot, to_review=to_review), csv, xlsx, html, json)
+    listed = collection.samples(lot=lot, to_review=to_review)
+    _put_out(collection, listed, csv, xlsx, html, json, whole=not to_review)
 
 
 def decide(
@@ -124,13 +125,17 @@ def decide(
         say(f"Sample {decided.id} ({decided.name}) is {verdict}; {decided.grade} was suggested.")
 
 
-def show_samples(collection: "Collection", graded: Sequence[Sample]) -> None:
+def show_samples(collection: "Collection", graded: Sequence[Sample], *, whole: bool = True) -> None:
+    """Unless they are a `whole` lot, their shares and outliers would mislead."""
     headers = [*("id", "lot", "bale or photo", "grade", "confidence", "leaf"), *_MEASURED, "review"]
     if graded:
         terminal.print_table(headers, map(_row, graded), right=("id", *headers[4:10]))
     if any(sample.estimated for sample in graded):
         say("~ is an estimate: the rig is fitted to neither tiles nor HVI.")
-    _show_summary(graded, collection.summarise(graded))
+    summary = collection.summarise(graded)
+    say(f"{counted(len(graded), 'sample')}, {summary.to_review:,} to review.")
+    if whole and len(graded) > 1 and len({sample.lot for sample in graded}) == 1:
+        _show_summary(graded, summary)
 
 
 def _require_one_form(csv: bool, json: bool) -> None:
@@ -145,6 +150,8 @@ def _put_out(
     xlsx: Path | None,
     html: Path | None,
     json: bool,
+    *,
+    whole: bool = True,
 ) -> None:
     from domain_cbir.report import spreadsheet
 
@@ -160,7 +167,7 @@ def _put_out(
     elif csv:
         spreadsheet.write_samples(graded, sys.stdout)
     else:
-        show_samples(collection, graded)
+        show_samples(collection, graded, whole=whole)
 
 
 def _row(sample: Sample) -> tuple[object, ...]:
@@ -175,9 +182,6 @@ def _row(sample: Sample) -> tuple[object, ...]:
 
 
 def _show_summary(graded: Sequence[Sample], summary: LotSummary) -> None:
-    say(f"{counted(len(graded), 'sample')}, {summary.to_review:,} to review.")
-    if len(graded) < 2 or len({sample.lot for sample in graded}) > 1:
-        return
     shares = ", ".join(f"{grade} {share:.0%}" for grade, share in summary.shares.items())
     say(f"Grades: {shares}. {f'Dominant: {summary.dominant}' if summary.dominant else 'None is dominant'}.")
     for place, reasons in summary.outliers.items():

@@ -52,6 +52,15 @@ def test_users_text_stays_text_in_sheets_and_pages(lab, lot, cli, tmp_path):
     assert ("gave 21 in place of 31" in page, page.count("<img"), "~66.0" in page) == (True, 6 * 5, True)
 
 
+def test_the_review_queue_has_no_shares_as_if_it_were_the_lot(lab, lot, cli):
+    for number in 1, 2:
+        save(flat(70 + number, 8), lot / f"Bale 04{number}/blank.png")
+    lab.grade(lot, lot="North")
+    queue = cli("samples", lab.path, "--to-review").out
+    assert ("041" in queue, "042" in queue, "Grades:" in queue) == (True, True, False)
+    assert "Grades:" in cli("samples", lab.path).out
+
+
 def test_a_report_on_part_of_a_lot_says_so(lab, lot):
     samples = lab.grade(lot, lot="North")
     assert "This is 2 of the 6 samples of lot North" in lot_page(lab, samples[:2])
