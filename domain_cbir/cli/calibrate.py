@@ -29,7 +29,8 @@ def calibrate(
         str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, when the photo was taken.")
     ] = None,
     adopt: Annotated[
-        bool, typer.Option("--adopt", help="Measure indexed photos that are on another scale again.")
+        bool,
+        typer.Option("--adopt", help="Replace this date's calibration, and measure outdated photos again."),
     ] = False,
     check: Annotated[bool, typer.Option("--check", help="Only check the rig for drift.")] = False,
     tolerance: Annotated[float, typer.Option(help="Of a check, in Rd and +b.")] = 0.4,
@@ -106,7 +107,8 @@ def _report_drift(check: DriftCheck, json: bool) -> None:
     if not check.passed:
         raise CbirError(
             f"The rig has drifted from calibration {check.calibration}: {', '.join(check.drifted)}. Clean "
-            "the tiles and check again, or calibrate. Until then, new samples go to review."
+            "the tiles and check again, or calibrate. Until then, new samples go to review. Grade today's "
+            "earlier lots again."
         )
     terminal.note(f"The rig is within {check.tolerance:g} of calibration {check.calibration}.")
 

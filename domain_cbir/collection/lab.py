@@ -32,7 +32,8 @@ class Lab(Base):
         """Calibrate the rig from a photo of a white reference, and a sheet of `tiles`: path, Rd and +b.
 
         What is not given is as in the last calibration. Indexed photos keep theirs, unless they have none
-        or it is on another scale: then they must be measured again, with `adopt`.
+        or it is on another scale: then they must be measured again, with `adopt`. That also replaces a
+        calibration of the same date.
         """
         from domain_cbir.grading.adopting import add_calibration
         from domain_cbir.grading.calibrating import calibration_from
