@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,8 @@ from domain_cbir.upkeep.tables import Column, Table, save_csv, save_npz
 TABLES = ("labels", "features", "rankings")
 _SAVERS = {"csv": save_csv, "npz": save_npz}
 FORMATS = tuple(_SAVERS)
+# Reading a photo's vectors takes far longer than comparing them, so many queries share one pass.
+_QUERIES_AT_ONCE, _DISTANCES_AT_ONCE = 128, 8 << 20
 
 
 @dataclass(frozen=True)
@@ -81,18 +83,44 @@ class Export:
         return table
 
     def _rankings(self) -> Table:
-        ranker, wanted = self.scan.ranker, np.zeros(len(self.scan.ids), bool)
-        wanted[self.scan.numbers(self.ids)] = True
         found = []
-        for item, number in zip(self.ids, self.scan.numbers(self.ids), strict=True):
-            allowed = wanted.copy()
-            allowed[self.scan.numbers([item, *self.store.items.grouped_with([item], None)])] = False
-            found.append(ranker.nearest(ranker.frames_of(number), self.k, among=np.flatnonzero(allowed)))
+        for ranking in self._nearest_to_each():
+            found.append(ranking)
             self.progress("Ranking", len(found), len(self.ids))
         counts = np.array([len(hits) for hits, _ in found])
         hits, distances = map(np.concatenate, zip(*found, strict=True))
         columns = np.repeat(self.ids, counts), runs_of(np.ones_like(counts), counts), self.scan.ids[hits]
         return dict(zip(("query", "rank", "id", "distance"), map(Column, (*columns, distances)), strict=True))
+
+    def _nearest_to_each(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each item's hits and their distances, as a search among the wanted items gives them."""
+        ranker, numbers = self.scan.ranker, self.scan.numbers(self.ids)
+        among = np.sort(numbers)
+        masks = (self._of_other_groups(item, among) for item in self.ids)
+        if ranker.starts[-1] > len(ranker) or any(one.distance == "blocks" for one in ranker.measures):
+            for number, mask in zip(numbers, masks, strict=True):  # a search of these skips most items
+                yield ranker.nearest(ranker.frames_of(number), self.k, among=among[mask])
+            return
+        step = int(np.clip(_DISTANCES_AT_ONCE // len(ranker), 1, _QUERIES_AT_ONCE))
+        for first in range(0, len(numbers), step):
+            queries = list(map(ranker.frames_of, numbers[first : first + step]))
+            for distances in ranker.distances_from_each(queries, among):
+                mask = next(masks)
+                yield _nearest(among[mask], distances[mask], self.k)
+
+    def _of_other_groups(self, item: int, among: np.ndarray) -> np.ndarray:
+        """A mask over `among`."""
+        allowed = np.ones(len(self.scan.ids), bool)
+        allowed[self.scan.numbers([item, *self.store.items.grouped_with([item], None)])] = False
+        return allowed[among]
+
+
+def _nearest(numbers: np.ndarray, distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Ties go to the earlier."""
+    limit = np.partition(distances, k - 1)[k - 1] if k < len(distances) else np.inf
+    close = np.flatnonzero(distances <= limit)
+    best = close[np.argsort(distances[close], kind="stable")[:k]]
+    return numbers[best], distances[best]
 
 
 def chosen(given: str | Iterable[str] | None, known: tuple[str, ...], thing: str) -> list[str]:

@@ -1,4 +1,6 @@
 import csv
+import json
+import math
 import resource
 from pathlib import Path
 
@@ -8,8 +10,10 @@ from PIL import Image
 
 from domain_cbir import CbirError, Collection, Picture, Profile
 from domain_cbir.features.picture import WORKING_SIDE
-from domain_cbir.upkeep import tables
+from domain_cbir.ranking.ranker import Ranker
+from domain_cbir.upkeep import exporting, tables
 from tests.builders import write_labels, write_photo, write_scan
+from tests.weighting.samples import swatches
 
 
 def rows_of(path):
@@ -68,6 +72,29 @@ def test_rankings_are_what_a_search_gives_without_the_same_patient(scans, tmp_pa
     features = np.load(tmp_path / "out/features.npz")
     assert features["id"].tolist() == [1, 1, 2, 2, 2, 3, 3, 3, 3]
     assert features["frame"].tolist() == [0, 1, 0, 1, 2, 0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("layer", "where"), [({}, None), ({"graph": {"share": 0.5}}, {"label": "lime"})])
+def test_photos_share_passes_over_the_collection_and_rank_as_alone(tmp_path, monkeypatch, layer, where):
+    photos = swatches(tmp_path, groups=3)
+    for number in range(4):  # they tie, and put the cache in another order
+        photos.search(1)
+        Image.new("RGB", (40 + number, 40), "teal").save(tmp_path / f"{number}.png")
+        photos.index(tmp_path / f"{number}.png")
+    (file := tmp_path / "p.json").write_text(json.dumps({"features": [photos.info().features], **layer}))
+    photos.activate(photos.import_profile(file).name)
+    items = photos.items(where=where)
+    alone = [
+        (item.id, hit.rank, hit.id, pytest.approx(hit.distance, abs=1e-5))
+        for item in items
+        for hit in photos.search(item.id, k=2, where=where)[0].hits
+    ]
+    passes, scan = [], Ranker.frame_distances
+    monkeypatch.setattr(Ranker, "frame_distances", lambda *given: passes.append(1) or scan(*given))
+    monkeypatch.setattr(exporting, "_QUERIES_AT_ONCE", 4)
+    arrays = np.load(*photos.export(tmp_path / "out", "rankings", "npz", k=2, where=where))
+    assert list(zip(*(column.tolist() for column in arrays.values()), strict=True)) == alone
+    assert len(passes) == math.ceil(len(items) / 4)
 
 
 def test_labels_stay_text_and_lead_to_no_patient_unless_asked(scans, tmp_path):
