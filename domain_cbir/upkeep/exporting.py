@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,9 @@ class Export:
             folder.mkdir(parents=True, exist_ok=True)
             with ExitStack() as unfinished:
                 built = {name: builders[name]() for name in tables}
-                for done, ((name, suffix), path) in enumerate(paths.items()):
-                    self.progress("Writing", done, len(paths))
-                    _SAVERS[suffix](built[name], unfinished.enter_context(written_whole(path)))
+                for (name, suffix), path in paths.items():
+                    progress = partial(self.progress, f"Writing {path.name}")
+                    _SAVERS[suffix](built[name], unfinished.enter_context(written_whole(path)), progress)
         except OSError as error:
             raise CbirError(
                 f"Nothing could be exported to {folder} ({error.strerror}). "

@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -39,25 +39,22 @@ class Column:
 
 
 Table = Mapping[str, Column]
+Written = Callable[[int, int], None]  # is told how many rows or arrays are done, and of how many
 
 
-def save_csv(table: Table, path: Path) -> None:
+def save_csv(table: Table, path: Path, written: Written) -> None:
     header = (
         [f"{name}_{at}" for at in range(column.shape[1])] if column.shape[1:] else [name]
         for name, column in table.items()
     )
-    rows = (
-        chain.from_iterable(cells)
-        for span in _spans(list(table.values()))
-        for cells in zip(*(_cells(column[span]) for column in table.values()), strict=True)
-    )
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        write_csv(chain([chain.from_iterable(header)], rows), file)
+        write_csv(chain([chain.from_iterable(header)], _rows(list(table.values()), written)), file)
 
 
-def save_npz(table: Table, path: Path) -> None:
+def save_npz(table: Table, path: Path, written: Written) -> None:
     with zipfile.ZipFile(path, "w") as archive:
-        for name, column in table.items():
+        for done, (name, column) in enumerate(table.items()):
+            written(done, len(table))
             dtype, member = column.dtype, zipfile.ZipInfo(f"{name}.npy")
             member.compress_type = zipfile.ZIP_DEFLATED if dtype.kind == "U" else zipfile.ZIP_STORED
             with archive.open(member, "w", force_zip64=True) as file:
@@ -65,6 +62,12 @@ def save_npz(table: Table, path: Path) -> None:
                 np.lib.format.write_array_header_1_0(file, header)
                 for span in _spans([column]):
                     file.write(column[span].astype(dtype).tobytes())
+
+
+def _rows(columns: list[Column], written: Written) -> Iterator[Iterator[object]]:
+    for span in _spans(columns):
+        written(span.start, columns[0].shape[0])
+        yield from map(chain.from_iterable, zip(*(_cells(column[span]) for column in columns), strict=True))
 
 
 def _spans(columns: list[Column]) -> Iterator[slice]:

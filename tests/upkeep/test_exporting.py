@@ -97,6 +97,14 @@ def test_photos_share_passes_over_the_collection_and_rank_as_alone(tmp_path, mon
     assert len(passes) == math.ceil(len(items) / 4)
 
 
+def test_progress_is_told_within_the_long_stages(album, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_BYTES_AT_ONCE", 1)
+    steps = []
+    album.export(tmp_path / "out", progress=lambda *step: steps.append(step))
+    assert [step[1:] for step in steps if step[0] == "Ranking"] == [(done + 1, 9) for done in range(9)]
+    assert [step[1:] for step in steps if step[0] == "Writing features.csv"] == [(n, 9) for n in range(9)]
+
+
 def test_labels_stay_text_and_lead_to_no_patient_unless_asked(scans, tmp_path):
     scans.export(tmp_path / "shared", "labels")
     rows = rows_of(tmp_path / "shared/labels.csv")
@@ -136,7 +144,8 @@ def test_an_export_overwrites_nothing_and_leaves_no_part_of_itself(album, tmp_pa
             album.export(
                 tmp_path / "out",
                 progress=lambda *step: (
-                    step == ("Writing", 2, 6) and resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+                    step[0] == "Writing features.csv"
+                    and resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
                 ),
             )
     finally:
