@@ -21,12 +21,7 @@ def switch_features(store: Store, domain: Domain, profile: Profile, workers: Poo
     """Make these the collection's features. Returns how many files were decoded."""
     with one_run_at_a_time(store, progress):
         decoded = add_features(store, domain, profile, workers, progress)
-        with store.writing():
-            store.settings.update(features=str(profile))
-            store.profiles.activate(DEFAULT)  # whatever was tuned, was tuned for the old features
-            store.vectors.keep_only(profile.extractors)
-            store.settings.new_revision()
-        store.drop_stale_cache()
+        _settle_on(store, profile, DEFAULT)  # whatever was tuned, was tuned for the old features
     return decoded
 
 
@@ -43,12 +38,7 @@ def renew_features(store: Store, domain: Domain, workers: Pool, progress: Progre
         untune = store.vectors.other_versions(store.profiles.active().profile.extractors)
         kept = store.profiles.default().extractors if untune else store.profiles.kept_features()
         decoded = add_features(store, domain, Profile(tuple(kept.values())), workers, progress)
-        with store.writing():
-            if untune:
-                store.profiles.activate(DEFAULT)
-            store.vectors.keep_only(kept)
-            store.settings.new_revision()
-        store.drop_stale_cache()
+        _settle_on(store, store.profiles.default(), DEFAULT if untune else store.profiles.active().name)
     return decoded
 
 
@@ -76,3 +66,13 @@ def add_features(store: Store, domain: Domain, profile: Profile, workers: Pool, 
         cause = f": {reason}" if reason else f" is missing or has changed. {next_step(source)}"
         raise CbirError(f"The features cannot change{others}. {source.path}{cause}. Then run this again.")
     return len(sources)
+
+
+def _settle_on(store: Store, default: Profile, active: str) -> None:
+    """In one step, put these in force and drop every other feature's values."""
+    with store.writing():
+        store.settings.update(features=str(default))
+        store.profiles.activate(active)
+        store.vectors.keep_only(store.profiles.kept_features())
+        store.settings.new_revision()
+    store.drop_stale_cache()
