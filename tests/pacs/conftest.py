@@ -3,24 +3,16 @@ import os
 import pytest
 
 from domain_cbir import Collection
-from domain_cbir.pacs import access, archive, connecting
+from domain_cbir.pacs import access, connecting
 from tests.builders import slices
-from tests.pacs.servers import ORTHANC, PLUGIN, FakeWeb, Orthanc
+from tests.pacs.servers import ORTHANC, PLUGIN, FakeWeb, Orthanc, know_no_pacs
 
 
 @pytest.fixture(autouse=True)
 def new_process(monkeypatch):
-    """No PACS is named or remembered, and retries do not pause. Call it to forget again."""
-
-    def forget():
-        access._named.clear()
-        connecting._away.clear()
-
-    for variable in [name for name in os.environ if name.startswith(access.VARIABLE)]:
-        monkeypatch.delenv(variable)
-    monkeypatch.setattr(archive, "PAUSES", (0, 0))
-    forget()
-    return forget
+    """Call it to forget again what has been named or remembered."""
+    know_no_pacs(monkeypatch)
+    return lambda: (access._named.clear(), connecting._away.clear())
 
 
 @pytest.fixture(scope="session")

@@ -17,14 +17,35 @@ from urllib.parse import parse_qsl, urlsplit
 import requests
 from pydicom import Dataset
 
+from domain_cbir.pacs import access, archive, connecting
+
 ORTHANC = shutil.which("Orthanc", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
 PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
 
-def free_ports(count):
+def know_no_pacs(monkeypatch):
+    """For one test, no PACS is named or remembered, retries do not pause, and a slow server is not away."""
+    for variable in [name for name in os.environ if name.startswith(access.VARIABLE)]:
+        monkeypatch.delenv(variable)
+    monkeypatch.setattr(access, "_named", {})
+    monkeypatch.setattr(connecting, "_away", {})
+    monkeypatch.setattr(archive, "PAUSES", (0, 0))
+    monkeypatch.setattr(archive, "SECONDS_IN_A_HURRY", archive.SECONDS)
+
+
+def _own_ports():
     """Below those that the system hands out, so that no connection takes one while its server is down."""
-    candidates = random.SystemRandom().sample(range(15_000, 32_000), 100)
-    return list(islice(filter(_is_free, candidates), count))
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(15_000 + worker, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    return iter(random.SystemRandom().sample(ports, len(ports)))
+
+
+_UNUSED_PORTS = _own_ports()
+
+
+def free_ports(count):
+    """None is given twice, or to two workers: a C-MOVE port looks free between its batches."""
+    return list(islice(filter(_is_free, _UNUSED_PORTS), count))
 
 
 def _is_free(port):
@@ -48,6 +69,7 @@ class Orthanc:
         self.web, self._folder = f"{self.url}/dicom-web", folder
         self.storage, self.rest = folder / "storage", requests.Session()
         self.rest.trust_env = False
+        self.rest.headers["Connection"] = "close"  # or Orthanc may close an idle one as it is used again
         defaults = {
             "StorageDirectory": str(self.storage),
             "IndexDirectory": str(self.storage),
@@ -72,7 +94,7 @@ class Orthanc:
         with (self._folder / "log").open("a") as log:
             command, environment = [ORTHANC, self._folder / "orthanc.json"], os.environ | {"TCP_NODELAY": "1"}
             self._process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 120
         while self._process.poll() is None and time.monotonic() < deadline:
             try:
                 self.rest.get(f"{self.url}/system", timeout=5)

@@ -11,9 +11,10 @@ from pynetdicom import AE, association, evt, sop_class
 from pynetdicom.acse import ACSE
 
 from domain_cbir import CbirError
-from domain_cbir.pacs import access
+from domain_cbir.pacs import access, receiving
 from domain_cbir.pacs.archive import Answer
 from domain_cbir.pacs.connecting import connect
+from domain_cbir.pacs.dimse import _keep_responses_from_reactor
 from tests.pacs.servers import free_ports
 
 UNIQUE = {"STUDY": "StudyInstanceUID", "SERIES": "SeriesInstanceUID", "IMAGE": "SOPInstanceUID"}
@@ -23,6 +24,10 @@ UNIQUE = {"STUDY": "StudyInstanceUID", "SERIES": "SeriesInstanceUID", "IMAGE": "
 def strict(cases):
     """Its address, the port that it moves to, and the keys that it was asked for."""
     (port,), asked, stray = free_ports(1), set(), cases[2][0]
+    # This archive is pynetdicom too, and would now and then lose our answer to an instance that it sent.
+    reliably = {
+        "evt_handlers": [(evt.EVT_CONN_OPEN, lambda event: _keep_responses_from_reactor(event.assoc))]
+    }
 
     def find(event):
         query = event.identifier
@@ -36,7 +41,7 @@ def strict(cases):
 
     def move(event):
         wanted = [one for one in cases[0] if one.SOPInstanceUID == event.identifier.SOPInstanceUID]
-        yield ("127.0.0.1", port) if event.move_destination == "DOMAIN_CBIR" else (None, None)
+        yield ("127.0.0.1", port, reliably) if event.move_destination == "DOMAIN_CBIR" else (None, None)
         yield 1 + len(wanted)
         yield from ((0xFF00, one) for one in (stray, *wanted))
 
@@ -62,7 +67,7 @@ def test_only_what_was_asked_for_is_taken_and_no_name_is_asked_for_or_logged(str
     )
 
 
-def test_each_refusal_names_the_way_out(strict, scans, cases):
+def test_each_refusal_names_the_way_out(strict, scans, cases, monkeypatch):
     address, port, _ = strict
     with pytest.raises(CbirError, match="--study beside --series"):
         scans.pacs(address, series=cases[0][0].SeriesInstanceUID)
@@ -70,8 +75,12 @@ def test_each_refusal_names_the_way_out(strict, scans, cases):
         scans.pacs(address)
     with pytest.raises(CbirError, match="must know the AE title OTHER"):
         scans.pacs(address, move_port=port, ae_title="OTHER")
+    bound = receiving._bound  # only the wait for the port is cut short, and not those for the archive
+    monkeypatch.setattr(
+        receiving, "_bound", lambda entity, inbox, place, _: bound(entity, inbox, place, 0.05)
+    )
     with socket.create_server(("127.0.0.1", port)), pytest.raises(CbirError, match="Free the port"):
-        scans.pacs(address, move_port=port, timeout=0.5)
+        scans.pacs(address, move_port=port)
 
 
 def test_a_match_that_cannot_be_decoded_makes_the_answer_incomplete(strict, cases, monkeypatch):
@@ -103,6 +112,6 @@ def test_a_transient_rejection_is_tried_again(strict, monkeypatch):
 def test_no_match_is_lost_when_pynetdicoms_reactor_misses_its_pause(strict, cases, monkeypatch):
     add = Answer.add
     monkeypatch.setattr(Answer, "add", lambda *arguments: (time.sleep(0.05), add(*arguments)))
-    with connect(access.name(strict[0], access.Access(timeout=2)), in_a_hurry=True) as archive:
+    with connect(access.name(strict[0]), in_a_hurry=True) as archive:
         archive._open("C-FIND")._reactor_checkpoint.wait = lambda: time.sleep(0.002)
         assert len(archive.find("IMAGE", {"StudyInstanceUID": cases[0][0].StudyInstanceUID})) == 3

@@ -1,13 +1,13 @@
 """What Orthanc does right, and other DICOMweb servers do not."""
 
 import time
-from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from pydicom import uid
 
 from domain_cbir import CbirError
-from domain_cbir.pacs import access, archive, web
+from domain_cbir.pacs import access, archive, connecting, web
 from tests.builders import counts, slices
 from tests.pacs.servers import FakeWeb, encoded
 
@@ -121,14 +121,14 @@ def test_a_deleted_series_is_gone(fake, scans, cases, status):
     assert counts(scans.pacs(fake.address, prune=True, workers=1)) == {"removed": 1, "unchanged": 3}
 
 
-@pytest.mark.parametrize("form", ["seconds", "date"])
-def test_the_pause_that_a_server_asks_for_is_kept(fake, monkeypatch, form):
-    pauses, after = [], "30" if form == "seconds" else formatdate(time.time() + 30, usegmt=True)
-    monkeypatch.setattr(archive.time, "sleep", pauses.append)
+@pytest.mark.parametrize(("after", "pause"), [("30", 30), ("Fri, 01 Jan 2100 00:00:00 GMT", 60)])
+def test_the_pause_that_a_server_asks_for_is_kept_up_to_a_minute(fake, monkeypatch, after, pause):
+    pauses = []
+    monkeypatch.setattr(archive, "time", SimpleNamespace(sleep=pauses.append, monotonic=time.monotonic))
     fake.interfere = lambda path, query: len(fake.requests) == 1 and (503, {"Retry-After": after}, b"")
     with web.Web(access.name(fake.address)) as server:
         assert len(server.find("STUDY", {})) == 4
-    assert 10 < max(pauses) <= 30
+    assert pauses == [pause]
 
 
 def test_a_passing_failure_is_tried_again(fake, scans):
@@ -183,11 +183,16 @@ def test_a_silent_pacs_costs_one_wait_and_an_indexed_query_none(fake, scans, mon
     scans.pacs(fake.address, workers=1)
     new_process()
     monkeypatch.setenv("DOMAIN_CBIR_PACS_TIMEOUT", "0.2")
-    fake.requests, fake.interfere, items = [], lambda path, query: time.sleep(1), scans.items()
+    monkeypatch.setattr(connecting, "REST_SECONDS", 3600)
+    fake.shutdown()  # connections now queue, and are never answered
+    items = scans.items()
     assert len(scans.search(items[0].paths)[0].hits) == 2
     reasons = {preview for item in items for _, preview in scans.previews(item.origins)}
     assert reasons == {"is in a PACS that did not answer within 0.2 s. Check the address, and that it is up"}
-    assert len(fake.requests) == 1
+    fake.socket.setblocking(False)
+    fake.socket.accept()[0].close()
+    with pytest.raises(BlockingIOError):
+        fake.socket.accept()
 
 
 def test_one_failing_instance_does_not_cost_the_other_pictures(fake, scans):

@@ -8,7 +8,7 @@ from domain_cbir import CbirError, Collection
 from domain_cbir.web import pictures
 from domain_cbir.web.site import Site
 from tests.builders import slices, write_album, write_scan
-from tests.pacs.servers import FakeWeb
+from tests.pacs.servers import FakeWeb, know_no_pacs
 from tests.web.parts import AS_A_BROWSER, hit_ids, logged, refusal, searched, uploaded_files
 
 
@@ -52,7 +52,8 @@ def test_a_box_may_be_given_on_the_picture(client):
     assert "0 to 3" in refusal(client.post("/api/search", json={"item": 1, "frames": [4, 4]}))[1]
 
 
-def test_items_of_a_pacs_are_shown_and_searched_like_any(client_of, tmp_path):
+def test_items_of_a_pacs_are_shown_and_searched_like_any(client_of, tmp_path, monkeypatch):
+    know_no_pacs(monkeypatch)
     scans, question = (
         Collection.at(tmp_path / "pacs.db", "medical"),
         {"frames": [1, 1], "outline": [0.25] * 4},
@@ -66,7 +67,8 @@ def test_items_of_a_pacs_are_shown_and_searched_like_any(client_of, tmp_path):
     assert pacs.address not in str(answer)
 
 
-def test_a_case_is_fetched_from_the_pacs_only_if_the_server_allows_it(client_of, client, scans):
+def test_a_case_is_fetched_from_the_pacs_only_if_the_server_allows_it(client_of, client, scans, monkeypatch):
+    know_no_pacs(monkeypatch)
     case = slices("A", series="new", count=2, AccessionNumber="N/1")
     with FakeWeb(case) as pacs:
         assert "--pacs" in refusal(client.post("/api/cases", json={"accession": "N/1"}))[1]
