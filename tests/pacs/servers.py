@@ -67,9 +67,7 @@ class Orthanc:
         http, dicom, self.move_port = free_ports(3)
         self.url, self.dicom = f"http://127.0.0.1:{http}", f"dicom://ARCHIVE@127.0.0.1:{dicom}"
         self.web, self._folder = f"{self.url}/dicom-web", folder
-        self.storage, self.rest = folder / "storage", requests.Session()
-        self.rest.trust_env = False
-        self.rest.headers["Connection"] = "close"  # or Orthanc may close an idle one as it is used again
+        self.storage = folder / "storage"
         defaults = {
             "StorageDirectory": str(self.storage),
             "IndexDirectory": str(self.storage),
@@ -97,7 +95,7 @@ class Orthanc:
         deadline = time.monotonic() + 120
         while self._process.poll() is None and time.monotonic() < deadline:
             try:
-                self.rest.get(f"{self.url}/system", timeout=5)
+                self.ask("GET", "/system", timeout=5)
                 return self
             except requests.RequestException:
                 time.sleep(0.03)
@@ -118,18 +116,24 @@ class Orthanc:
         address = self.web if protocol == "web" else self.dicom
         return {"address": address, "move_port": self.move_port if protocol == "move" else None, "workers": 1}
 
+    def ask(self, method, path, **options):
+        """On a connection of its own, as Orthanc may close an idle one just as it is used again."""
+        with requests.Session() as session:
+            session.trust_env = False
+            return session.request(method, self.url + path, **options)
+
     def load(self, files):
         for file in files:
             data = encoded(file) if isinstance(file, Dataset) else file.read_bytes()
-            self.rest.post(f"{self.url}/instances", data)
+            self.ask("POST", "/instances", data=data)
 
     def delete(self, uid):
-        (found,) = self.rest.post(f"{self.url}/tools/lookup", uid).json()
-        self.rest.delete(self.url + found["Path"]).raise_for_status()
+        (found,) = self.ask("POST", "/tools/lookup", data=uid).json()
+        self.ask("DELETE", found["Path"]).raise_for_status()
 
     def clear(self):
-        for patient in self.rest.get(f"{self.url}/patients").json():
-            self.rest.delete(f"{self.url}/patients/{patient}")
+        for patient in self.ask("GET", "/patients").json():
+            self.ask("DELETE", f"/patients/{patient}")
 
 
 _FIELDS = {

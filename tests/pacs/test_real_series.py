@@ -65,4 +65,4 @@ def test_a_run_that_orthanc_cuts_short_is_completed_to_the_folders_stacks_and_di
 
 def scans_in(orthanc):
     query = [{"Level": "Instance", "Query": {"Modality": modality}} for modality in ("CT", "MR")]
-    return sum(len(orthanc.rest.post(f"{orthanc.url}/tools/find", json=one).json()) for one in query)
+    return sum(len(orthanc.ask("POST", "/tools/find", json=one).json()) for one in query)
