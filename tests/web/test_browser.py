@@ -154,6 +154,7 @@ def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
         drag_a_box(page, (0.3, 0.3), (0.5, 0.5))
 
         page.get_by_role("link", name="Grading").click()
+        page.wait_for_url("**/samples")  # and for its scripts, which listen for the files
         page.fill("#new-lot", "L1")
         page.set_input_files("#pick-files", sample)
         expect_picture(page, "sample", "/samples/1/photos/0")
@@ -172,3 +173,24 @@ def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
         expect(page.locator("#toast")).to_contain_text(f"Recorded {graded.grade} ")
         page.goto("/samples?show=queue")
         expect(page.get_by_text("Nothing waits for review")).to_be_visible()
+
+
+def test_after_back_the_menus_say_what_is_shown(browser, scans, archive):
+    with workbench(browser, scans) as page:
+        page.select_option("[name=where]", "label=mr_brain")
+        page.wait_for_url(re.compile("mr_brain"))
+        page.go_back()
+        assert (page.inner_text("#total"), page.input_value("[name=where]")) == ("6 items", "")
+
+        page.set_input_files("#pick-folder", archive)
+        among_all = hits(page)
+        page.select_option("[name=where]", "label=mr_brain")
+        page.check("[name=same_group]")
+        assert hits(page) != among_all
+        page.select_option("#other-queries", "1")
+        page.wait_for_url("**/uploads/*/1")
+        hits(page)
+        page.go_back()
+        assert hits(page) == among_all
+        assert (page.input_value("#other-queries"), page.input_value("[name=where]")) == ("0", "")
+        assert not page.is_checked("[name=same_group]")
