@@ -5,8 +5,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from domain_cbir import Collection
-from domain_cbir.web import users
-from domain_cbir.web.app import create_app
+from domain_cbir.web import app, audit, users
 from domain_cbir.web.site import Site
 from domain_cbir.web.workbench import Workbench
 from tests.builders import write_labels, write_scan
@@ -40,15 +39,17 @@ def quick_hashes(monkeypatch):
 
 
 @pytest.fixture
-def client_of():
+def client_of(monkeypatch):
     """Starts a workbench in this process. Its client sends the start token, if there is one."""
+    monkeypatch.setattr(app, "SWEEP_SECONDS", 3600)  # so that nothing happens behind a test's back
+    monkeypatch.setattr(audit, "REPEAT_SECONDS", 3600)
     with ExitStack() as running:
 
         def start(collection, **options):
             bench = Workbench(collection, Site(**options))
             headers = {"Authorization": f"Bearer {bench.access.token}"} if bench.access.token else {}
             root = bench.site.url or "http://127.0.0.1:8765"
-            client = TestClient(create_app(bench), root, headers=headers, follow_redirects=False)
+            client = TestClient(app.create_app(bench), root, headers=headers, follow_redirects=False)
             client.bench = bench
             return running.enter_context(client)
 

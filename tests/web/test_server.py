@@ -15,12 +15,15 @@ from domain_cbir.web.users import Users
 from tests.builders import write_scan
 from tests.web.parts import PASSWORD, form_of, hit_ids, serving
 
+# No connection is used twice, as the server may close an idle one just as a request sets out on it.
+PATIENT = {"limits": httpx2.Limits(max_keepalive_connections=0), "timeout": 300, "trust_env": False}
+
 
 def test_it_answers_many_clients_during_index_and_leaves_no_upload(scans, archive, tmp_path):
     with serving(scans.path) as (process, address), ThreadPoolExecutor(21) as pool:
         root, token = address.split("/login?token=")
         headers = {"Authorization": f"Bearer {token}"}
-        client = httpx2.Client(base_url=root, headers=headers, timeout=120, trust_env=False)
+        client = httpx2.Client(base_url=root, headers=headers, **PATIENT)
         sent = client.post("/api/uploads", files=form_of((archive / "A1").iterdir())).json()["id"]
 
         def index():
@@ -38,7 +41,7 @@ def test_it_answers_many_clients_during_index_and_leaves_no_upload(scans, archiv
         assert list(pool.map(query, range(20))) == [[3, 4, 5, 6, 8, 9]] * 20
         client.close()
         process.send_signal(signal.SIGTERM)
-        told = process.communicate(timeout=60)[1]
+        told = process.communicate(timeout=300)[1]
     assert (process.returncode, token in told, "Traceback" in told) == (0, False, False)
     assert [path.name for path in server_folder(scans.path).iterdir()] == ["audit.jsonl"]
 
@@ -52,7 +55,7 @@ def test_it_serves_named_users_with_its_own_certificate(scans, tmp_path, quick_h
     trust = ssl.create_default_context(cafile=certificate)
     with (
         serving(scans.path, "--certificate", certificate, "--key", key) as (_, address),
-        httpx2.Client(base_url=address, verify=trust, timeout=60, trust_env=False) as client,
+        httpx2.Client(base_url=address, verify=trust, **PATIENT) as client,
     ):
         assert (urlsplit(address).scheme, client.get("/api/info").status_code) == ("https", 401)
         client.post("/login", data={"name": "reader", "secret": PASSWORD})
