@@ -26,7 +26,9 @@ def switch_features(store: Store, domain: Domain, profile: Profile, workers: Poo
 
 
 def has_outdated_features(store: Store) -> bool:
-    return bool(store.vectors.other_versions(store.profiles.kept_features()))
+    return bool(
+        store.vectors.other_versions(store.profiles.kept_features()) or store.profiles.active().outdated
+    )
 
 
 def renew_features(store: Store, domain: Domain, workers: Pool, progress: Progress) -> int:
@@ -34,11 +36,11 @@ def renew_features(store: Store, domain: Domain, workers: Pool, progress: Progre
     if not has_outdated_features(store):
         return 0
     with one_run_at_a_time(store, progress):
+        active, default = store.profiles.active(), store.profiles.default()
         # What was tuned on the old values does not hold for the new.
-        untune = store.vectors.other_versions(store.profiles.active().profile.extractors)
-        kept = store.profiles.default().extractors if untune else store.profiles.kept_features()
+        kept = default.extractors if active.outdated else store.profiles.kept_features()
         decoded = add_features(store, domain, Profile(tuple(kept.values())), workers, progress)
-        _settle_on(store, store.profiles.default(), DEFAULT if untune else store.profiles.active().name)
+        _settle_on(store, default, DEFAULT if active.outdated else active.name)
     return decoded
 
 

@@ -13,12 +13,13 @@ DEFAULT = "default"  # the features that the collection was indexed with, untune
 
 @dataclass(frozen=True)
 class Named:
-    """`run` is the one that tuned it."""
+    """`run` is the one that tuned it. `outdated` features had another extractor when it was saved."""
 
     name: str
     profile: Profile
     run: int | None = None
     created: str | None = None
+    outdated: tuple[str, ...] = ()
 
 
 class Profiles:
@@ -34,7 +35,13 @@ class Profiles:
         row = self._db.execute(
             "SELECT definition, run, created FROM profiles WHERE name = ?", [name]
         ).fetchone()
-        return Named(name, from_definition(row[0]), *row[1:]) if row else None
+        if not row:
+            return None
+        definition, run, created = row
+        profile = from_definition(definition)
+        then, now = dict(json.loads(definition).get("versions", {})), raised_versions(profile)
+        outdated = sorted(feature for feature in then | now if then.get(feature) != now.get(feature))
+        return Named(name, profile, run, created, tuple(outdated))
 
     def default(self) -> Profile:
         return Profile.parse(Settings(self._db)["features"])
@@ -70,8 +77,14 @@ class Profiles:
         return self.default().extractors | self.active().profile.extractors
 
 
+def raised_versions(profile: Profile) -> dict[str, int]:
+    """By feature, the versions of today's extractors. One that is not named is the first."""
+    return {term.name: term.feature.version for term in profile.terms if term.feature.version != 1}
+
+
 def definition_of(profile: Profile) -> str:
-    return json.dumps(profile.as_data())
+    versions = raised_versions(profile)
+    return json.dumps(profile.as_data() | ({"versions": versions} if versions else {}))
 
 
 def from_definition(definition: str | bytes) -> Profile:

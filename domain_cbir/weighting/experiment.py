@@ -179,7 +179,7 @@ def can_learn(train: Labelled) -> bool:
 
 def _to_beat(store: Store, rows: Rows, findable: np.ndarray) -> Provenance:
     """The active profile; or the default, if that has learned from every query, as after regrouping."""
-    active = Provenance.of(store, store.profiles.active())
+    active = Provenance.of(store, profiles.find(store, None))
     if (active.folds(rows) != TRAINED)[findable].any():
         return active
     return Provenance.of(store, profiles.saved(store, DEFAULT))

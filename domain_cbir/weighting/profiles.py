@@ -16,13 +16,15 @@ from domain_cbir.runs import ProfileInfo, Run
 from domain_cbir.store.database import Store
 from domain_cbir.store.profiles import Named
 
+_RENEW = "Run `index` on any of the collection's folders, which puts it out of force. Then `tune` again."
+
 
 def find(store: Store, name: str | None) -> Named:
     """The active profile, a saved one, or a list of features in which `default` is the collection's own."""
     if not name:
-        return store.profiles.active()
+        return _up_to_date(store.profiles.active(), _RENEW)
     if saved := store.profiles.get(name.strip().lower()):
-        return saved
+        return _up_to_date(saved)
     try:
         profile = Profile.parse(name, default=store.settings["features"])
     except CbirError as error:
@@ -62,7 +64,7 @@ def free_name(store: Store, name: str) -> str:
 
 
 def exported(named: Named, domain: Domain) -> dict[str, Any]:
-    return {"name": named.name, "domain": domain.name, **named.profile.as_data()}
+    return {"name": named.name, "domain": domain.name, **_up_to_date(named).profile.as_data()}
 
 
 def import_file(store: Store, domain: Domain, path: Path, name: str | None) -> Named:
@@ -97,7 +99,7 @@ def activate(
         earlier = store.profiles.activations()[:-1]
         if name is None and not earlier:
             raise CbirError("No profile has been activated, so there is none to roll back. `tune` makes one.")
-        named = saved(store, earlier[-1] if name is None else name)
+        named = _up_to_date(saved(store, earlier[-1] if name is None else name))
         add_features(store, domain, named.profile, None, progress)
         with store.reading():
             if store.items.counts()["items"]:
@@ -109,6 +111,15 @@ def activate(
             if store.vectors.keep_only(store.profiles.kept_features()):
                 store.settings.new_revision()  # so that the cache lets go of them too
         store.drop_stale_cache()
+    return named
+
+
+def _up_to_date(named: Named, advice: str = "Choose another profile, or `tune` again.") -> Named:
+    if named.outdated:
+        raise CbirError(
+            f"The profile {named.name} was made for another release's extractor of "
+            f"{', '.join(named.outdated)}, and does not hold for this one's values. {advice}"
+        )
     return named
 
 

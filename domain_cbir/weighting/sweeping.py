@@ -18,6 +18,7 @@ from domain_cbir.results import Progress
 from domain_cbir.runs import Run, Trial
 from domain_cbir.sources import digest_of
 from domain_cbir.store.database import Store
+from domain_cbir.store.profiles import raised_versions
 from domain_cbir.weighting import records
 from domain_cbir.weighting.experiment import Experiment, can_learn
 from domain_cbir.weighting.methods import methods_for
@@ -58,7 +59,15 @@ class Sweep:
         experiment, items = self._experiment, self._experiment.bench.items
         run = records.begin("sweep", experiment, budget=self._budget, seeds=self._seeds)
         arrays = experiment.bench.ids, items.labels, items.groups, experiment.folds
-        facts = [self._name, run.optimizer, run.seed, run.options, str(experiment.start_without(self._fold))]
+        start = experiment.start_without(self._fold)
+        facts = [
+            self._name,
+            run.optimizer,
+            run.seed,
+            run.options,
+            str(start),
+            *raised_versions(start).items(),
+        ]
         signature = digest_of(json.dumps([*facts, *(one.tolist() for one in arrays)]).encode())[:16]
         with store.writing():
             if earlier := store.runs.sweep_with(signature):

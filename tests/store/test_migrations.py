@@ -1,9 +1,7 @@
 """Collections that earlier releases made, and features that other extractors made."""
 
 import json
-import sqlite3
 import zipfile
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from domain_cbir.features.catalogue import FEATURES
 from domain_cbir.store import migrations
 from domain_cbir.workers.base import ThisProcess
 from tests.builders import counts, write_album, write_photo
-from tests.weighting.samples import table
+from tests.weighting.samples import swatches, table
 
 FORMATS = Path(__file__).parent / "formats"
 THEN = "/tmp/archive"
@@ -77,17 +75,26 @@ def test_a_feature_gives_what_it_gave_or_has_a_new_version(released, domain):
 
 
 @pytest.fixture
-def outdated(tmp_path, monkeypatch):
-    """A collection, after a release whose `lbp` gives its values in reverse."""
+def old(tmp_path):
     paths = write_album(tmp_path / "album")
     collection = Collection.create(tmp_path / "old.db", "photo", features="hsv_histogram,lbp")
     collection.index(tmp_path / "album", label_from_folder=True)
     collection.search(paths[0])
+    return Collection.open(collection.path)
+
+
+def change_lbp(monkeypatch):
+    """As a release would whose `lbp` gives its values in reverse."""
     first = FEATURES["lbp"]
     second = replace(first, function=lambda levels: first.function(levels)[::-1], version=2)
     monkeypatch.setitem(FEATURES, "lbp", second)
     monkeypatch.setattr("domain_cbir.indexing.pool.StandingProcesses", lambda count: ThisProcess())
-    return Collection.open(collection.path)
+
+
+@pytest.fixture
+def outdated(old, monkeypatch):
+    change_lbp(monkeypatch)
+    return old
 
 
 def test_features_of_another_extractor_are_never_compared_and_index_renews_them(outdated, tmp_path):
@@ -116,17 +123,57 @@ def test_a_renewal_that_lacks_a_file_leaves_old_and_new_apart(outdated, tmp_path
     assert len(outdated.search(tmp_path / "album/red/0.png")[0].hits) == 7
 
 
-def test_activating_a_profile_does_not_strand_the_default_features(outdated, tmp_path):
-    (file := tmp_path / "colour.json").write_text('{"features": ["hsv_histogram"]}')
-    outdated.activate(outdated.import_profile(file).name)
+def test_activating_a_profile_does_not_strand_the_default_features(outdated):
+    outdated.activate(imported(outdated, "hues", "hsv_histogram"))
     assert len(outdated.search(1, profile="default")[0].hits) == 8
 
 
+def imported(collection, name, feature):
+    (file := collection.path.with_name(f"{name}.json")).write_text(json.dumps({"features": [feature]}))
+    return collection.import_profile(file).name
+
+
 @pytest.mark.parametrize(("feature", "active"), [("lbp", "default"), ("hsv_histogram", "tuned")])
-def test_a_profile_that_was_tuned_on_the_old_values_is_put_out_of_force(outdated, tmp_path, feature, active):
-    (file := tmp_path / "tuned.json").write_text(json.dumps({"features": [feature]}))
-    outdated.import_profile(file)
-    with closing(sqlite3.connect(outdated.path, isolation_level=None)) as connection:
-        connection.execute("INSERT INTO activations (profile) VALUES ('tuned')")
-    outdated.index(tmp_path / "album")
-    assert (outdated.info().profile, outdated.check().ok) == (active, True)
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_a_profile_that_was_tuned_on_the_old_values_is_put_out_of_force(
+    old, tmp_path, monkeypatch, feature, active, is_empty
+):
+    old = Collection.create(tmp_path / "empty.db", "photo", features="lbp") if is_empty else old
+    old.activate(imported(old, "tuned", feature))
+    change_lbp(monkeypatch)
+    old.index(tmp_path / "album")
+    assert (old.info().profile, old.check().ok, len(old.search(1)[0].hits)) == (active, True, 8)
+
+
+def test_a_profile_of_the_old_values_never_ranks_the_new(old, tmp_path, monkeypatch):
+    old.activate(imported(old, "tuned", "lbp:weight=2"))
+    change_lbp(monkeypatch)
+    with monkeypatch.context() as patch:  # killed once the new values are stored
+        patch.setattr("domain_cbir.indexing.backfill._settle_on", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            old.index(tmp_path / "album")
+    for use in lambda: old.search(1), lambda: old.tune(profile="default"):
+        with pytest.raises(CbirError, match=r"tuned was made for another .* of lbp.*Run `index`"):
+            use()
+    old.index(tmp_path / "album")
+    for use in (
+        old.rollback,
+        lambda: old.activate("tuned"),
+        lambda: old.search(1, profile="tuned"),
+        lambda: old.evaluate(profile="tuned"),
+        lambda: old.tune(profile="tuned"),
+        lambda: old.export_profile("tuned"),
+    ):
+        with pytest.raises(CbirError, match=r"tuned was made for another .* of lbp.*`tune` again"):
+            use()
+    assert [(one.name, one.active) for one in old.profiles()] == [("default", True), ("tuned", False)]
+    assert old.activate(imported(old, "anew", "lbp:weight=2")).active
+    assert (len(old.search(1)[0].hits), old.check().ok) == (8, True)
+
+
+def test_a_sweep_does_not_resume_with_trials_of_the_old_values(tmp_path, monkeypatch):
+    photos = swatches(tmp_path, "hsv_histogram,lbp", groups=4)
+    first = photos.sweep("pso", 1, method="weights", budget=20, seeds=1)
+    change_lbp(monkeypatch)
+    photos.index(tmp_path / "photos")
+    assert photos.sweep("pso", 1, method="weights", budget=20, seeds=1).run != first.run
