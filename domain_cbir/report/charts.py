@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import cycle
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from domain_cbir.report.pages import COLOURS
 
 Line = tuple[Sequence[float], Sequence[float]]
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "domain-cbir", "text.parse_math": False, "font.size": 10}
+_CORNERS = ((5, 4), "left"), ((5, -10), "left"), ((-5, 4), "right"), ((-5, -10), "right")
 
 
 class Dot(NamedTuple):
@@ -38,7 +41,7 @@ def line_chart(
     Colours follow the `order` of names, so that a line has the same one in several charts.
     """
     names = list(dict.fromkeys([*order, *lines]))
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with _drawing():
         axes = _axes(across, up)
         for name, line in lines.items():
             axes.plot(*line, label=name, color=COLOURS[names.index(name) % len(COLOURS)], linewidth=1.8)
@@ -54,7 +57,7 @@ def dot_chart(
     dots: Mapping[str, Sequence[Dot]], across: str, up: str, *, least_spans: tuple[float, float]
 ) -> Markup:
     """A colour for each name. The axes span at least `least_spans`, so that noise does not look large."""
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with _drawing():
         axes, keys = _axes(across, up), []
         for colour, some in zip(cycle(COLOURS), dots.values()):
             fills = ["none" if dot.hollow else colour for dot in some]
@@ -62,9 +65,6 @@ def dot_chart(
                 [dot.across for dot in some], [dot.up for dot in some], facecolors=fills, edgecolors=colour
             )
             keys.append(axes.scatter([], [], color=colour))
-            for dot in some:
-                if dot.name:
-                    axes.annotate(dot.name, dot[:2], (5, 4), textcoords="offset points", fontsize=8)
         axes.margins(0.1)
         axes.set(
             xlim=_at_least(least_spans[0], *axes.get_xlim()), ylim=_at_least(least_spans[1], *axes.get_ylim())
@@ -72,12 +72,34 @@ def dot_chart(
         axes.legend(
             keys, dots, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(keys) // 14
         )
+        _name(axes, [dot for some in dots.values() for dot in some if dot.name])
         return _svg(axes)
+
+
+def _name(axes: Axes, dots: Sequence[Dot]) -> None:
+    """Each name takes its dot's first corner that no other name covers, or is left out."""
+    axes.figure.canvas.figure.draw_without_rendering()  # settles the layout
+    taken: list[Bbox] = []
+    for dot in dots:
+        for offset, side in _CORNERS:
+            name = axes.annotate(dot.name, dot[:2], offset, textcoords="offset points", fontsize=8, ha=side)
+            name.set_in_layout(False)
+            if not (box := name.get_window_extent()).count_overlaps(taken):
+                taken.append(box)
+                break
+            name.remove()
 
 
 def _at_least(span: float, low: float, high: float) -> tuple[float, float]:
     spare = max(span - (high - low), 0) / 2
     return low - spare, high + spare
+
+
+@contextmanager
+def _drawing() -> Iterator[None]:
+    """In our style, with no warning of glyphs that matplotlib's fonts lack and the browser's have."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
+        yield
 
 
 def _axes(across: str, up: str) -> Axes:
@@ -91,7 +113,6 @@ def _axes(across: str, up: str) -> Axes:
 def _svg(axes: Axes) -> Markup:
     file, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure
-    with warnings.catch_warnings(action="ignore"):  # of glyphs that its fonts lack and the browser's have
-        figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = file.getvalue()
     return Markup(svg[svg.index("<svg") :])  # matplotlib has escaped the text in it
