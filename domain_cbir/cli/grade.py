@@ -176,7 +176,7 @@ def _row(sample: Sample) -> tuple[object, ...]:
     return (
         *(sample.id, sample.lot, sample.bale or short(sample.paths[0]), sample.final_grade),
         *(f"{sample.confidence:.2f}", sample.final_leaf_grade),
-        *(f"{about}{sample.rd:.1f}", f"{about}{sample.plus_b:.1f}"),
+        *(f"{about}{sample.rd:.1f}", f"{about}{sample.plus_b:z.1f}"),
         *(f"{sample.trash_area_percent:.2f}", sample.trash_count, review),
     )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from PIL import Image
 
 from domain_cbir import lot_page
 from tests.grading.lab import flat, lint, save, save_references, save_tiles
@@ -59,6 +60,12 @@ def test_the_review_queue_has_no_shares_as_if_it_were_the_lot(lab, lot, cli):
     queue = cli("samples", lab.path, "--to-review").out
     assert ("041" in queue, "042" in queue, "Grades:" in queue) == (True, True, False)
     assert "Grades:" in cli("samples", lab.path).out
+
+
+def test_a_grey_frame_has_no_negative_zero(lab, cli, tmp_path):
+    Image.new("RGB", (400, 400), (200, 200, 200)).save(grey := tmp_path / "grey.png")
+    said = cli("grade", lab.path, grey, "--html", tmp_path / "a.html").out + (tmp_path / "a.html").read_text()
+    assert ("~0.0" in said, "~-0.0" in said) == (True, False)
 
 
 def test_a_report_on_part_of_a_lot_says_so(lab, lot):
