@@ -103,7 +103,7 @@ class Ranker:
                 among = self._not_ruled_out(query, k, among)
             self._pools_pay = True
         distances = self.distances(query, among)
-        best = _smallest(distances, k)
+        best = smallest(distances, k)
         return best if among is None else among[best], distances[best]
 
     def distances(self, query: Vectors, among: np.ndarray | None = None) -> np.ndarray:
@@ -171,7 +171,7 @@ class Ranker:
             keep = base + per_hit * k
             if len(items) > 2 * keep:
                 rough = self._item_distances(thinned(query, probes), items, frames)
-                items = items[np.sort(_smallest(rough, keep))]
+                items = items[np.sort(smallest(rough, keep))]
         return items
 
     def _not_ruled_out(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray | None:
@@ -187,7 +187,7 @@ class Ranker:
                 ours, theirs = pool(query), self.derived(f"pools {term.key} {term.parts}", pool)
                 measure = measure.of_pools(ours.shape[1])
             measure.add_to(bounds, theirs, rows, ours)
-        likely = self.frame_distances(query, rows[_smallest(bounds[:, 0], 2 * k)])
+        likely = self.frame_distances(query, rows[smallest(bounds[:, 0], 2 * k)])
         return rows[bounds[:, 0] <= np.sort(likely[:, 0])[k - 1] * (1 + _SLACK) + _SLACK]
 
     def _rows_of(self, items: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -265,7 +265,7 @@ def _checked_starts(starts: np.ndarray, count: int) -> np.ndarray:
     return starts.astype(np.intp, copy=False)
 
 
-def _smallest(distances: np.ndarray, k: int) -> np.ndarray:
+def smallest(distances: np.ndarray, k: int) -> np.ndarray:
     """Places of the k smallest, in order, with ties in order of place."""
     # The k-th smallest of a sample is no smaller than that of the whole, so it cuts away nothing needed.
     sample = distances[:: max(1, len(distances) // (k * 2048))]

@@ -13,6 +13,7 @@ import numpy as np
 from domain_cbir.domains.base import Domain
 from domain_cbir.errors import CbirError
 from domain_cbir.ranking.matrices import runs_of
+from domain_cbir.ranking.ranker import smallest
 from domain_cbir.results import Item, Progress
 from domain_cbir.store.database import Store
 from domain_cbir.store.saving import written_whole
@@ -106,22 +107,15 @@ class Export:
         for first in range(0, len(numbers), step):
             queries = list(map(ranker.frames_of, numbers[first : first + step]))
             for distances in ranker.distances_from_each(queries, among):
-                mask = next(masks)
-                yield _nearest(among[mask], distances[mask], self.k)
+                others = np.flatnonzero(next(masks))
+                best = others[smallest(distances[others], self.k)]
+                yield among[best], distances[best]
 
     def _of_other_groups(self, item: int, among: np.ndarray) -> np.ndarray:
         """A mask over `among`."""
         allowed = np.ones(len(self.scan.ids), bool)
         allowed[self.scan.numbers([item, *self.store.items.grouped_with([item], None)])] = False
         return allowed[among]
-
-
-def _nearest(numbers: np.ndarray, distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Ties go to the earlier."""
-    limit = np.partition(distances, k - 1)[k - 1] if k < len(distances) else np.inf
-    close = np.flatnonzero(distances <= limit)
-    best = close[np.argsort(distances[close], kind="stable")[:k]]
-    return numbers[best], distances[best]
 
 
 def chosen(given: str | Iterable[str] | None, known: tuple[str, ...], thing: str) -> list[str]:
