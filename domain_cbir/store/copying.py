@@ -6,7 +6,7 @@ from pathlib import Path
 
 from domain_cbir.errors import CbirError
 from domain_cbir.results import Progress
-from domain_cbir.store.database import Store, own_paths
+from domain_cbir.store.database import Store, require_outside
 from domain_cbir.store.saving import written_whole
 
 _PAGES_AT_ONCE = 4096
@@ -16,8 +16,7 @@ def back_up(store: Store, target: Path, progress: Progress) -> None:
     """Nothing is ever overwritten: with the two names swapped, that would undo all work since the backup."""
     if target.is_dir():
         raise CbirError(f"{target} is a folder. Name a file for the copy, such as {target / 'backup.db'}.")
-    if str(target) in own_paths(store.path) or str(target.parent) in own_paths(store.path):
-        raise CbirError(f"{target} is part of the collection itself. Choose another place for the copy.")
+    require_outside(store.path, target)
     # SQLite would play a log that is left over into the new file.
     for taken in (target, Path(f"{target}-wal"), Path(f"{target}-journal")):
         if taken.exists():

@@ -102,6 +102,12 @@ def own_paths(path: Path) -> set[str]:
     return {f"{path}{suffix}" for suffix in ("", "-wal", "-shm", "-journal", "-cache", "-server")}
 
 
+def require_outside(path: Path, target: Path) -> None:
+    """What lies in a collection's own folders is deleted with them, and outlasts a `forget` unseen."""
+    if any(map(target.is_relative_to, own_paths(path))):
+        raise CbirError(f"{target} is part of the collection itself. Choose another place.")
+
+
 def is_vacant(path: Path) -> bool:
     """Whether nothing is at `path`, or only what a `create` that was cut short leaves."""
     if not path.is_file() or not path.stat().st_size:

@@ -15,7 +15,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.ranking.matrices import runs_of
 from domain_cbir.ranking.ranker import smallest
 from domain_cbir.results import Item, Progress
-from domain_cbir.store.database import Store
+from domain_cbir.store.database import Store, require_outside
 from domain_cbir.store.saving import written_whole
 from domain_cbir.store.scan_cache import Scan
 from domain_cbir.upkeep.tables import Column, Table, save_csv, save_npz
@@ -41,6 +41,7 @@ class Export:
 
     def write(self, folder: Path, tables: Collection[str], formats: Collection[str]) -> list[str]:
         """All of the files or none. Returns their paths."""
+        require_outside(self.store.path, folder)
         paths = {(name, suffix): folder / f"{name}.{suffix}" for name in tables for suffix in formats}
         if taken := next(filter(os.path.lexists, paths.values()), None):
             raise CbirError(f"{taken} exists, and was left alone. Export into a new folder.")

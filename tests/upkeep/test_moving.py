@@ -47,6 +47,15 @@ def test_a_backup_overwrites_nothing(album, tmp_path, cli, name):
     assert ((tmp_path / "old.db").read_text(), album.check().ok) == ("kept", True)
 
 
+@pytest.mark.parametrize(
+    "place", ["photos.db-cache/tables", "photos.db-cache/2026-03/copy", "photos.db-server"]
+)
+def test_no_backup_or_export_goes_into_the_collections_own_folders(album, tmp_path, place):
+    for write in album.backup, album.export:
+        with pytest.raises(CbirError, match="part of the collection itself"):
+            write(tmp_path / place)
+
+
 def test_a_copy_works_once_told_where_its_files_are(album, tmp_path, cli):
     distances = [(hit.id, hit.distance) for hit in album.search(1)[0].hits]
     copy = Collection.open(cli("backup", album.path, tmp_path / "there/c.db", "--json").json["path"])
