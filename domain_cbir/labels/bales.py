@@ -19,6 +19,7 @@ from domain_cbir.sources import canonical
 from domain_cbir.store.records import Assignment
 
 _NO_PHOTO = "it matches none of the photos"
+_NO_BALE = "it has no bale ID; give one in a column headed bale"
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ def _from_sheet(
     ids = {number: spellings.setdefault(as_typed(bale), bale) for number, bale in written.items()}
     if only:
         of_file = dict.fromkeys(files, spellings.get(as_typed(only), only))
-        problems = {number: _NO_PHOTO for number, bale in ids.items() if as_typed(bale) != as_typed(only)}
+        others = {number: bale for number, bale in ids.items() if as_typed(bale) != as_typed(only)}
+        problems = {number: _NO_PHOTO if bale else _NO_BALE for number, bale in others.items()}
     else:
         of_file, problems = _match(files, Finder.of_files(files, domain, table), rows, ids)
     photographed, by_bale = set(of_file.values()), defaultdict(list)
@@ -103,7 +105,7 @@ def _match(
         if not found.items:
             problems[row.number] = _NO_PHOTO if found.problem == Found.problem else found.problem
         elif not bale:
-            problems[row.number] = "it has no bale ID; give one in a column headed bale"
+            problems[row.number] = _NO_BALE
         else:
             problem = row.problem if bale != row.key else None
             named[found].append(replace(row, says=Assignment(group=bale), problem=problem))

@@ -126,6 +126,13 @@ def test_a_bale_that_is_named_gets_its_row_whatever_its_photos_are_called(lab, t
     assert [row.key for row in samples.unmatched] == ["A7"]
 
 
+def test_a_row_that_names_a_photo_and_no_bale_is_told_so_when_the_bale_is_given(lab, tmp_path):
+    photos = bale(tmp_path, "IMG", (72, 8))
+    sheet = write_labels(tmp_path / "sheet.csv", "path,label", [(photos[0], 21)])
+    (row,) = lab.grade(photos, bale="A8", sheet=sheet).unmatched
+    assert row.reason.startswith("it has no bale ID")
+
+
 def test_a_sheet_names_the_bales_and_the_lot(lab, tmp_path):
     for name in "55-x", "55-y", "56-x":
         save(lint(72, 8, list(name.encode()), 8), tmp_path / f"lot/{name}.png")
