@@ -99,7 +99,13 @@ def outcome(db):
     }
 
 
-def die(chance):
+def die_at_once(chance):
+    """However quick the machine is, the job cannot end first."""
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGALRM)
+
+
+def die_soon(chance):
     """A moment later, so that it also strikes inside SQLite. This signal runs no handler."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-6, 1e-3))
@@ -164,7 +170,7 @@ def main(folder, name, trials):
     steps = counting_steps(job, db := fresh_copy(folder, "undisturbed"))
     expected, results, chance = outcome(db), [], random.Random(name)
     for trial in range(trials):
-        blow, db = fill_the_disk if trial % 3 == 2 else die, fresh_copy(folder, str(trial))
+        blow, db = (die_at_once, die_soon, fill_the_disk)[trial % 3], fresh_copy(folder, str(trial))
         at = 1 + int((trial + chance.random()) * steps / trials)
         status = disturbed(job, db, at, lambda blow=blow: blow(chance))
         problems = problems_at_once(db)

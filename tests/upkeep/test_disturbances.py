@@ -69,7 +69,9 @@ def test_two_writers_and_several_readers_lose_nothing(album, tmp_path):
 
     def read(number):
         reader, seen = Collection.open(album.path), []
-        while any(writer.poll() is None for writer in writers):
+        is_writing = True
+        while is_writing:  # the last turn begins after the writers' end
+            is_writing = any(writer.poll() is None for writer in writers)
             if number:
                 seen.append(1 + len(reader.search(1, k=100)[0].hits))
             else:
@@ -82,7 +84,7 @@ def test_two_writers_and_several_readers_lose_nothing(album, tmp_path):
         counts = list(readers.map(read, range(4)))
     assert [writer.returncode for writer in writers] == [0, 0]
     for seen in counts:  # whole batches only, and never fewer than before
-        assert (seen == sorted(seen), {count % 3 for count in seen}, len(set(seen)) > 1) == (True, {0}, True)
+        assert (seen == sorted(seen), {count % 3 for count in seen}, seen[-1]) == (True, {0}, 9 + len(labels))
     assert {item.paths[0]: item.label for item in album.items()[9:]} == labels
     assert [session.relevant for session in album.sessions()] == [[2]] * 2 * batches
     assert album.check().ok
