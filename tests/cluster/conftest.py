@@ -32,7 +32,9 @@ def observer(servers):
 
 
 @pytest.fixture
-def scheduler(servers, observer):
+def scheduler(servers, observer, monkeypatch):
     """Its address, once both workers are there."""
+    # Or the first check of a worker that is slow to import the package is given up.
+    monkeypatch.setattr("domain_cbir.workers.cluster.CONNECT_SECONDS", 60)
     until(lambda: len(observer.nthreads()) == 2)
     return servers.address

@@ -88,6 +88,10 @@ def test_over_tls_from_no_workers_to_no_scheduler(extra, refused, tmp_path, monk
     """One test, because a cluster is slow to start."""
     import dask
 
+    from domain_cbir.workers.connecting import client_of
+
+    # Only the waits that are meant to run out are short.
+    monkeypatch.setattr("domain_cbir.workers.cluster.client_of", lambda address, _: client_of(address, 60))
     key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
@@ -102,10 +106,10 @@ def test_over_tls_from_no_workers_to_no_scheduler(extra, refused, tmp_path, monk
             monkeypatch.setattr("domain_cbir.workers.cluster.CONNECT_SECONDS", 60)
             servers.add_worker("--nthreads", "1", "--no-nanny", *options)
             with cluster_at(servers.address) as cluster:
-                monkeypatch.setattr("domain_cbir.workers.cluster.CONNECT_SECONDS", 1)
-                monkeypatch.setattr("domain_cbir.workers.cluster.PATIENCE_SECONDS", 5)
                 sleep = cluster.given(time.sleep)
                 assert cluster.answer(sleep(0)) is None
+                monkeypatch.setattr("domain_cbir.workers.cluster.CONNECT_SECONDS", 1)
+                monkeypatch.setattr("domain_cbir.workers.cluster.PATIENCE_SECONDS", 5)
                 unanswered = sleep(60)
                 servers.scheduler.kill()
                 with pytest.raises(CbirError, match="stopped answering"):

@@ -55,7 +55,8 @@ def test_the_collection_equals_the_local_one(scheduler, servers, tmp_path, cli):
     assert NAME not in servers.log
 
 
-def test_a_worker_killed_half_way_changes_nothing(scheduler, observer, tmp_path):
+def test_a_worker_killed_half_way_changes_nothing(scheduler, observer, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "_MOST_IN_A_BATCH", 1)  # so that files are left to hand out, however quick
     write_album(tmp_path / "album", each=40)
     local, spread = twins(tmp_path, "photo")
     workers = observer.run(lambda dask_worker: (dask_worker.name, os.getpid()))
