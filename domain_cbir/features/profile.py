@@ -132,7 +132,19 @@ class Profile:
 
     def as_data(self) -> dict[str, Any]:
         """The form, in JSON values, in which it is stored and exported."""
-        return {"features": list(map(str, self.terms))}
+        return {"features": list(map(str, self.terms))} | (
+            {"versions": self.versions} if self.versions else {}
+        )
+
+    @property
+    def versions(self) -> dict[str, int]:
+        """Of today's extractors, by feature. One that is not named is the first."""
+        return {term.name: term.feature.version for term in self.terms if term.feature.version != 1}
+
+    def changed_since(self, data: dict[str, Any]) -> tuple[str, ...]:
+        """Its features that had another extractor when `as_data` gave this."""
+        then = data.get("versions", {})
+        return tuple(sorted({one.name for one in self.terms if then.get(one.name, 1) != one.feature.version}))
 
     @property
     def block_size(self) -> int | None:

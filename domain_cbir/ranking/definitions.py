@@ -15,7 +15,7 @@ from domain_cbir.ranking.projection import Projection
 MAX_FILE_BYTES = 16 << 20  # the largest projection takes 6 MiB
 MAX_FEATURES = 200
 _LAYERS: dict[str, type[Layer]] = {kind.name: kind for kind in (Projection, Graph)}
-_ENTRIES = ("name", "domain", "features", *_LAYERS)
+_ENTRIES = ("name", "domain", "features", "versions", *_LAYERS)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ def read_export(path: Path) -> Export:
         if isinstance(data, dict):
             _check_entries(data)
         profile = profile_from(data)
+        if changed := profile.changed_since(data):
+            raise CbirError(
+                f"It was made for another release's extractor of {', '.join(changed)}. `tune` again."
+            )
     except CbirError as error:
         raise CbirError(f"{path} is not a usable profile. {error}") from error
     name = unicodedata.normalize("NFC", str(data.get("name") or path.stem))
@@ -84,5 +88,7 @@ def _check_entries(data: dict[str, Any]) -> None:
             raise CbirError(
                 f"It has the unknown entry {entry[:40]!r}. A layer is a {' or a '.join(_LAYERS)}."
             )
+    if not isinstance(data.get("versions", {}), dict):
+        raise CbirError("Its `versions` are damaged. Export it again.")
     if str(data.get("features")).count(",") >= MAX_FEATURES:
         raise CbirError(f"It lists over {MAX_FEATURES} features. Keep those you need.")

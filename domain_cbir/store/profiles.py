@@ -39,9 +39,7 @@ class Profiles:
             return None
         definition, run, created = row
         profile = from_definition(definition)
-        then, now = dict(json.loads(definition).get("versions", {})), raised_versions(profile)
-        outdated = sorted(feature for feature in then | now if then.get(feature) != now.get(feature))
-        return Named(name, profile, run, created, tuple(outdated))
+        return Named(name, profile, run, created, profile.changed_since(json.loads(definition)))
 
     def default(self) -> Profile:
         return Profile.parse(Settings(self._db)["features"])
@@ -77,14 +75,8 @@ class Profiles:
         return self.default().extractors | self.active().profile.extractors
 
 
-def raised_versions(profile: Profile) -> dict[str, int]:
-    """By feature, the versions of today's extractors. One that is not named is the first."""
-    return {term.name: term.feature.version for term in profile.terms if term.feature.version != 1}
-
-
 def definition_of(profile: Profile) -> str:
-    versions = raised_versions(profile)
-    return json.dumps(profile.as_data() | ({"versions": versions} if versions else {}))
+    return json.dumps(profile.as_data())
 
 
 def from_definition(definition: str | bytes) -> Profile:

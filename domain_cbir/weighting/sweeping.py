@@ -18,7 +18,6 @@ from domain_cbir.results import Progress
 from domain_cbir.runs import Run, Trial
 from domain_cbir.sources import digest_of
 from domain_cbir.store.database import Store
-from domain_cbir.store.profiles import raised_versions
 from domain_cbir.weighting import records
 from domain_cbir.weighting.experiment import Experiment, can_learn
 from domain_cbir.weighting.methods import methods_for
@@ -60,14 +59,7 @@ class Sweep:
         run = records.begin("sweep", experiment, budget=self._budget, seeds=self._seeds)
         arrays = experiment.bench.ids, items.labels, items.groups, experiment.folds
         start = experiment.start_without(self._fold)
-        facts = [
-            self._name,
-            run.optimizer,
-            run.seed,
-            run.options,
-            str(start),
-            *raised_versions(start).items(),
-        ]
+        facts = [self._name, run.optimizer, run.seed, run.options, str(start), *start.versions.items()]
         signature = digest_of(json.dumps([*facts, *(one.tolist() for one in arrays)]).encode())[:16]
         with store.writing():
             if earlier := store.runs.sweep_with(signature):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from domain_cbir import CbirError, Collection
+from domain_cbir import CbirError, Collection, Profile
 from domain_cbir.features.catalogue import FEATURES
 from domain_cbir.store import migrations
 from domain_cbir.workers.base import ThisProcess
@@ -129,7 +129,9 @@ def test_activating_a_profile_does_not_strand_the_default_features(outdated):
 
 
 def imported(collection, name, feature):
-    (file := collection.path.with_name(f"{name}.json")).write_text(json.dumps({"features": [feature]}))
+    (file := collection.path.with_name(f"{name}.json")).write_text(
+        json.dumps(Profile.parse(feature).as_data())
+    )
     return collection.import_profile(file).name
 
 
@@ -177,3 +179,15 @@ def test_a_sweep_does_not_resume_with_trials_of_the_old_values(tmp_path, monkeyp
     change_lbp(monkeypatch)
     photos.index(tmp_path / "photos")
     assert photos.sweep("pso", 1, method="weights", budget=20, seeds=1).run != first.run
+
+
+def test_an_exported_profile_is_imported_only_with_its_own_extractors(old, tmp_path, monkeypatch):
+    (before := tmp_path / "before.json").write_text(json.dumps(old.export_profile("default")))
+    with monkeypatch.context() as patch:
+        change_lbp(patch)
+        (after := tmp_path / "after.json").write_text(json.dumps(old.export_profile("default")))
+        assert old.import_profile(after, name="after").name == "after"
+        with pytest.raises(CbirError, match=r"before\.json .* another release's extractor of lbp\."):
+            old.import_profile(before, name="before")
+    with pytest.raises(CbirError, match=r"after\.json .* another release's extractor of lbp\."):
+        old.import_profile(after, name="again")
