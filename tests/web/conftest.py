@@ -9,7 +9,7 @@ from domain_cbir.web import app, audit, users
 from domain_cbir.web.site import Site
 from domain_cbir.web.workbench import Workbench
 from tests.builders import write_labels, write_scan
-from tests.web.parts import NAME, SCRIPT
+from tests.web.parts import FIRST, NAME, SCRIPT, SECOND, write_lint
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +31,25 @@ def archive(tmp_path_factory):
 def scans(archive, tmp_path):
     """Items 1 to 6 are A1, A2, B1, C1, D1 and E1."""
     return Collection.open(shutil.copy(archive.parent / "scans.db", tmp_path))
+
+
+@pytest.fixture(scope="session")
+def graded(tmp_path_factory):
+    """Samples 1 and 2 are of the lot A, and 3 of a lot whose name is markup. All wait for review."""
+    folder = tmp_path_factory.mktemp("lab")
+    for number, grade in enumerate([FIRST, SECOND] * 3):
+        write_lint(folder / "references" / grade / f"{number}.png", grade, number)
+    lab = Collection.at(folder / "lab.db", "cotton")
+    lab.index(folder / "references", label_from_folder=True, features="dark_specks")
+    for number, lot in enumerate(["A", "A", SCRIPT], start=1):
+        photo = write_lint(folder / f"sample{number}.png", FIRST, 10 + number)
+        lab.grade(photo, lot=lot, bale=f"B{number}", min_confidence=1)
+    return lab.path
+
+
+@pytest.fixture
+def lab(graded, tmp_path):
+    return Collection.open(shutil.copy(graded, tmp_path))
 
 
 @pytest.fixture

@@ -7,10 +7,23 @@ import sys
 import zipfile
 from contextlib import contextmanager
 
+import numpy as np
+from PIL import Image
+
+from domain_cbir.demo.lint import GRADES, bale_of, lint_photo
+
 NAME = "Surname_Forename"
 SCRIPT = "<script>alert(1)</script>"
 PASSWORD = "a long enough password"
 AS_A_BROWSER = {"Accept": "text/html"}
+FIRST, SECOND = list(GRADES)[:2]
+
+
+def write_lint(path, grade, seed):
+    random = np.random.default_rng(seed)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(lint_photo(bale_of(GRADES[grade], random), random)[:256, :256]).save(path)
+    return path
 
 
 def form_of(paths, prefix=NAME):

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from domain_cbir import Collection
 from tests.builders import write_labels
-from tests.web.parts import SCRIPT, serving
+from tests.web.parts import FIRST, SCRIPT, serving, write_lint
 
 OFFLINE = [
     "--disable-background-networking",
@@ -194,3 +194,13 @@ def test_after_back_the_menus_say_what_is_shown(browser, scans, archive):
         assert hits(page) == among_all
         assert (page.input_value("#other-queries"), page.input_value("[name=where]")) == ("0", "")
         assert not page.is_checked("[name=same_group]")
+
+
+def test_a_bales_sample_is_not_replaced_unawares(browser, lab, tmp_path):
+    with workbench(browser, lab) as page:
+        page.goto("/samples?lot=A")
+        page.fill("#new-bale", "B1")
+        page.set_input_files("#pick-files", write_lint(tmp_path / "new.png", FIRST, 20))
+        expect(page.locator("#toast p")).to_have_text("Graded 1 sample. Replaced the earlier sample of B1.")
+        page.go_back()
+        assert (page.input_value("#new-lot"), page.input_value("#new-bale")) == ("A", "")

@@ -1,46 +1,13 @@
 import csv
 import io
-import shutil
 
-import numpy as np
 import openpyxl
-import pytest
-from PIL import Image
 
-from domain_cbir import Collection
-from domain_cbir.demo.lint import GRADES, bale_of, lint_photo
 from domain_cbir.web.own_files import server_folder
 from domain_cbir.web.users import Users
-from tests.web.parts import PASSWORD, SCRIPT, logged, refusal, uploaded_files
+from tests.web.parts import FIRST, PASSWORD, SCRIPT, SECOND, logged, refusal, uploaded_files, write_lint
 
-FIRST, SECOND = list(GRADES)[:2]
 NAMES = ["R&D, 7.png", f"गांठ {'long ' * 15}.png"]
-
-
-def write_lint(path, grade, seed):
-    random = np.random.default_rng(seed)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(lint_photo(bale_of(GRADES[grade], random), random)[:256, :256]).save(path)
-    return path
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    """Samples 1 and 2 are of the lot A, and 3 of a lot whose name is markup. All wait for review."""
-    folder = tmp_path_factory.mktemp("lab")
-    for number, grade in enumerate([FIRST, SECOND] * 3):
-        write_lint(folder / "references" / grade / f"{number}.png", grade, number)
-    lab = Collection.at(folder / "lab.db", "cotton")
-    lab.index(folder / "references", label_from_folder=True, features="dark_specks")
-    for number, lot in enumerate(["A", "A", SCRIPT], start=1):
-        photo = write_lint(folder / f"sample{number}.png", FIRST, 10 + number)
-        lab.grade(photo, lot=lot, bale=f"B{number}", min_confidence=1)
-    return lab.path
-
-
-@pytest.fixture
-def lab(original, tmp_path):
-    return Collection.open(shutil.copy(original, tmp_path))
 
 
 def test_uploaded_photos_are_graded_and_outlast_their_files(client_of, lab, tmp_path):

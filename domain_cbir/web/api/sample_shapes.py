@@ -52,6 +52,7 @@ class ShownSample(_FromResult):
     photos: list[ShownPhoto]
     references: list[ShownReference]
     decisions: list[Decision]
+    replaces: list[int] = Field(description="Earlier samples of its bale or photos, now out of the lists.")
 
 
 class SamplePage(BaseModel):

@@ -27,13 +27,19 @@ function pageOfGrades({ samples, skipped, skipped_names: names }) {
   const news = [`Graded ${counted(stored.length, "sample")}.`];
   if (stored.length < samples.length)
     news.push("Some photos are already part of a larger sample, which stands.");
+  const replacing = stored.filter((one) => one.replaces.length).map((one) => one.name);
+  if (replacing.length) news.push(`Replaced the earlier sample of ${listed(replacing)}.`);
   for (const [reason, count] of Object.entries(skipped))
     news.push(`Left out ${counted(count, "file")}: ${reason}.`);
-  const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : "";
-  if (names.length) news.push(`Not graded: ${names.slice(0, MOST_NAMES).join(", ")}${more}.`);
+  if (names.length) news.push(`Not graded: ${listed(names)}.`);
   tellOnTheNextPage(news.join(" "));
   if (stored.length === 1) return `/samples/${stored[0].id}`;
   return `/samples?show=all&${stored.length ? typed("lot") : ""}`; // a lot exists only once it has a sample
+}
+
+function listed(names) {
+  const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : "";
+  return names.slice(0, MOST_NAMES).join(", ") + more;
 }
 
 const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
