@@ -204,3 +204,12 @@ def test_a_bales_sample_is_not_replaced_unawares(browser, lab, tmp_path):
         expect(page.locator("#toast p")).to_have_text("Graded 1 sample. Replaced the earlier sample of B1.")
         page.go_back()
         assert (page.input_value("#new-lot"), page.input_value("#new-bale")) == ("A", "")
+
+
+def test_choosing_a_lot_keeps_all_its_samples_in_view(browser, lab):
+    lab.decide(1, by="classer1")
+    with workbench(browser, lab) as page:
+        page.goto("/samples?show=all")
+        page.select_option("[name=lot]", "A")
+        page.wait_for_url(re.compile("lot=A"))
+        assert page.locator("tbody a").all_inner_texts() == ["B1", "B2"]
