@@ -13,6 +13,7 @@ from domain_cbir.web.workbench import Visit, Visiting
 router = APIRouter(include_in_schema=False)
 PAGE_SIZE = 50
 _LOOKED_AHEAD = 200
+_UNTRIED = ("unfamiliar:", "too few references:")  # their confidence is a stand-in, and no measured rate
 
 
 @router.get("/samples")
@@ -45,6 +46,7 @@ def sample_page(visit: Visiting, sample_id: IdInPath) -> Response:
         visit.request,
         "sample.html",
         sample=sample,
+        has_track_record=not any(one.startswith(_UNTRIED) for one in sample.reasons),
         grades=grading.list_grades(visit),
         following=_next_to_review(visit, sample),
     )

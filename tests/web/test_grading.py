@@ -68,6 +68,16 @@ def test_a_lot_is_exported_and_its_text_stays_text(client_of, lab):
     assert openpyxl.load_workbook(io.BytesIO(book)).active.max_row == 3
 
 
+def test_a_confidence_is_called_a_rate_only_if_it_was_measured(client_of, lab, tmp_path):
+    client, rate = client_of(lab), "as clear a vote were graded right"
+    assert rate not in client.get("/samples/1").text
+    for seed, grade in enumerate([FIRST, SECOND] * 3, start=20):
+        write_lint(tmp_path / "more" / grade / f"{seed}.png", grade, seed)
+    lab.index(tmp_path / "more", label_from_folder=True)
+    (sample,) = lab.grade(write_lint(tmp_path / "new.png", FIRST, 11))
+    assert rate in client.get(f"/samples/{sample.id}").text
+
+
 def test_an_unknown_lot_is_not_found(client_of, lab):
     client = client_of(lab)
     for path in ("/samples", "/api/samples", "/api/report"):
