@@ -147,6 +147,7 @@ def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
         page.evaluate(DROP, [sample.name, base64.b64encode(sample.read_bytes()).decode()])
         found = hits(page)
         assert found == ids(lab.search(sample))
+        expect(page.locator("#hit-about dt").nth(3)).to_be_in_viewport(ratio=1)
         page.evaluate(FAIL_ONCE)
         press(page, "x")
         page.get_by_role("button", name="Try again").click()
@@ -213,3 +214,12 @@ def test_choosing_a_lot_keeps_all_its_samples_in_view(browser, lab):
         page.select_option("[name=lot]", "A")
         page.wait_for_url(re.compile("lot=A"))
         assert page.locator("tbody a").all_inner_texts() == ["B1", "B2"]
+
+
+def test_a_bale_of_many_photos_leaves_room_for_the_buttons(browser, lab, tmp_path):
+    photos = [write_lint(tmp_path / f"{seed}.png", FIRST, seed) for seed in range(20, 32)]
+    (sample,) = lab.grade(photos, lot="A", bale="B4")
+    with workbench(browser, lab) as page:
+        page.goto(f"/samples/{sample.id}")
+        button = page.get_by_role("link", name="Next to review").bounding_box()
+        assert button["x"] + button["width"] <= page.locator(".side").bounding_box()["x"]
