@@ -60,7 +60,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "counted": counted,
         "percent": "{:.0%}".format,
-        "decimals": lambda number, places=3: f"{number:.{places}f}",
+        "decimals": lambda number, places=3: f"{number:z.{places}f}",
         "words": lambda key: key.replace("_", " "),
     }
     return environment
