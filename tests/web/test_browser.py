@@ -170,6 +170,10 @@ def test_a_classer_searches_grades_and_overrides(browser, real_data, tmp_path):
         other = next(grade for grade in lab.scheme().grades if grade != graded.grade)
         assert [(one.by, one.grade) for one in lab.samples()[0].decisions] == [("classer1", other)]
         page.goto("/samples/1")
+        page.get_by_label("Note").fill("duller")
+        page.keyboard.press("Enter")
+        expect(page.locator("#toast")).to_contain_text(f"Recorded {other} ")
+        page.select_option("[name=grade]", "")
         press(page, "a")
         expect(page.locator("#toast")).to_contain_text(f"Recorded {graded.grade} ")
         page.goto("/samples?show=queue")
@@ -195,6 +199,19 @@ def test_after_back_the_menus_say_what_is_shown(browser, scans, archive):
         assert hits(page) == among_all
         assert (page.input_value("#other-queries"), page.input_value("[name=where]")) == ("0", "")
         assert not page.is_checked("[name=same_group]")
+
+
+def test_marks_last_while_an_uploads_other_series_is_looked_at(browser, scans, archive):
+    with workbench(browser, scans) as page:
+        page.set_input_files("#pick-folder", archive)
+        first = hits(page)[0]
+        press(page, "x")
+        assert first not in (marked := hits(page))
+        for query in "10":
+            page.select_option("#other-queries", query)
+            page.wait_for_url(f"**/uploads/*/{query}")
+            shown = hits(page)
+        assert shown == marked
 
 
 def test_a_bales_sample_is_not_replaced_unawares(browser, lab, tmp_path):

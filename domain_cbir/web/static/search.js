@@ -12,7 +12,8 @@ const asked = JSON.parse(byId("search").dataset.asked);
 const comparison = new Comparison(byId("search").dataset);
 
 // The session is in the address, so that a reload or a bookmark keeps the marks.
-let session = new URLSearchParams(location.search).get("session");
+// The menu of an upload's queries leads to addresses without one, so the tab remembers those too.
+let session = new URLSearchParams(location.search).get("session") ?? sessionStorage.getItem(location.pathname);
 let count = HITS;
 let running = null;
 let failed = {}; // the last search that failed, whose marks were not stored
@@ -91,6 +92,7 @@ function mark(row, verdict) {
   if (!session) {
     session = `web-${new Date().toISOString().slice(0, 10)}-${crypto.getRandomValues(new Uint32Array(1))[0].toString(36)}`;
     history.replaceState(null, "", `?session=${session}`);
+    if (asked.upload) sessionStorage.setItem(location.pathname, session);
   }
   const unmarked = (found) => found.find((one) => !one.matches(".relevant"));
   search({ marks: { [verdict]: [hitOf(row).id] }, pick: unmarked });
