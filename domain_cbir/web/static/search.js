@@ -124,6 +124,7 @@ function setRegion(outline) {
 
 function showHint() {
   byId("clear-box").hidden = !comparison.region;
+  byId("marking").hidden = Boolean(comparison.region);
   let hint = "Drag a box on the query to search for a region.";
   if (comparison.region) hint = isBusy() ? "Looking for the region…" : "";
   if (tool.draft) hint = "Arrows move the box, Shift and arrows size it, Enter searches.";
