@@ -69,8 +69,7 @@ class Pictures:
 
 
 def usual_window(names: list[str]) -> str:
-    """They run from dark to dense, so for CT it is soft tissue."""
-    return names[len(names) // 2]
+    return "soft tissue" if "soft tissue" in names else names[0]
 
 
 def _require_among(thing: str, number: int, count: int) -> None:

@@ -158,6 +158,13 @@ def test_the_windows_are_the_radiologists():
     assert pictures(water)[0, 64, 64] == pytest.approx([229.5, 102, 70.8], abs=0.51)
 
 
+def test_people_also_get_a_brain_window():
+    (white_matter,) = ct(np.full((1, 8, 8), 30, np.int16))
+    assert domain_named("medical").previews(as_bytes(white_matter), [0], 8)[0]["brain"][4, 4] == round(
+        255 * 30 / 80
+    )
+
+
 @pytest.mark.parametrize("scan", [ct, mr])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 300), (64, 64)])
 def test_blank_and_tiny_slices_have_features(scan, shape, folder, indexed):

@@ -84,7 +84,7 @@ def test_a_medical_page_shows_matched_slices_in_each_window_and_names_nobody(tmp
     collection.index(tmp_path / "scans")
     collection.label(write_labels(tmp_path / "l.csv", "path,label,notes", [("scans", "x", "Brambleworth")]))
     html = query_page(collection, collection.search(tmp_path / "scans/Quillfeather"))
-    assert len(Page(html).pictures("hit 1")) == 3 * 3
+    assert len(Page(html).pictures("hit 1")) == 3 * 4
     assert "not a diagnosis" in html
     assert not any(secret in html for secret in ("Quillfeather", "Brambleworth", "19570311"))
 

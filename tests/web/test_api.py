@@ -113,7 +113,11 @@ def test_feedback_is_kept_undone_and_deleted(client):
 def test_each_window_is_the_librarys_preview(client, scans, monkeypatch):
     monkeypatch.setattr(pictures, "MEMORY_BYTES", 1)  # so that nothing stays, not even what was just made
     ((_, previews),) = scans.previews(scans.item(1).origins[2:3], 128)
-    assert client.get("/api/items/1/windows").json() == list(previews) == ["lung", "soft tissue", "bone"]
+    assert (
+        client.get("/api/items/1/windows").json()
+        == list(previews)
+        == ["lung", "soft tissue", "bone", "brain"]
+    )
     for window, preview in (previews | {"": previews["soft tissue"]}).items():
         data = client.get("/api/items/1/frames/2", params={"side": 128, "window": window}).content
         assert np.abs(np.asarray(Image.open(io.BytesIO(data)), float) - preview).mean() < 2

@@ -17,6 +17,7 @@ AIR, BODY, DENSEST = -1000.0, -500.0, 3000.0
 _WRAPPED = 40_000  # beyond any scanner's scale: a negative padding value, in pixels declared unsigned
 # Centre and width in Hounsfield units. They are the red, green and blue of a CT frame.
 WINDOWS = {"lung": (-600, 1500), "soft tissue": (40, 400), "bone": (400, 1800)}
+_PRESETS = WINDOWS | {"brain": (40, 80)}  # for people
 # How radiologists hang sagittal, coronal and axial slices: directions along a row and down a column.
 _USUAL_VIEWS = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 0, 0), (0, 1, 0)]])
 
@@ -38,7 +39,7 @@ def _for_models(values: np.ndarray, pixel_shape: float, modality: str) -> np.nda
 
 def for_people(piece: Slice, modality: str, side: int) -> dict[str, np.ndarray]:
     values, pixel_shape = upright(calibrated(piece, modality), piece.tags)
-    return _views(_fitted(values, pixel_shape, side, modality), modality)
+    return _views(_fitted(values, pixel_shape, side, modality), modality, _PRESETS)
 
 
 def calibrated(piece: Slice, modality: str) -> np.ndarray:
@@ -147,10 +148,12 @@ def _fitted(values: np.ndarray, pixel_shape: float, side: int, modality: str) ->
     return square
 
 
-def _views(values: np.ndarray, modality: str) -> dict[str, np.ndarray]:
-    """uint8 pictures by name: the three CT windows, or MR up to the 99th percentile of its tissue."""
+def _views(
+    values: np.ndarray, modality: str, windows: dict[str, tuple[int, int]] = WINDOWS
+) -> dict[str, np.ndarray]:
+    """uint8 pictures by name: CT in each window, or MR up to the 99th percentile of its tissue."""
     if modality == "CT":
-        return {name: _window(values, centre - width / 2, width) for name, (centre, width) in WINDOWS.items()}
+        return {name: _window(values, centre - width / 2, width) for name, (centre, width) in windows.items()}
     tissue = values[values >= min(values.mean(), values.max())]
     return {"MR": _window(values, 0, float(np.percentile(tissue, 99)) or 1)}
 
