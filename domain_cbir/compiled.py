@@ -6,15 +6,21 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Sums may be reordered, which lets them vectorise. Roots and divisions stay exact.
 _FAST_MATH = {"reassoc", "nsz", "nnan", "ninf"}
 
 
-class _CacheIfRoom(FunctionCache):
-    """Numba's own raises on a full disk or quota, from within the kernel's first call."""
+class _KernelCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports its whole compiler, and SciPy, which takes a fifth of a query's time."""
+        rtsys.initialize(context)  # all that compiled code needs; compiling loads the rest itself
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, code: Any) -> None:
+        """Numba's own raises on a full disk or quota, from within the kernel's first call."""
         with suppress(OSError):
             super().save_overload(signature, code)
 
@@ -35,7 +41,7 @@ def kernel(
         compiled = compile_lazily(function)
         # A shared temporary folder is no such place: whoever could write there could plant code.
         with suppress(RuntimeError):  # neither the install folder nor the home folder can be written
-            compiled._cache = _CacheIfRoom(function)
+            compiled._cache = _KernelCache(function)
         return compiled
 
     return decorate

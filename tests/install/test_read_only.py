@@ -17,6 +17,21 @@ def doubled(number):
 
 print(doubled(21), sum(doubled.stats.cache_hits.values()))
 """
+ARRAYS = """
+import sys
+import numpy as np
+from numba import prange
+from domain_cbir.compiled import kernel
+
+@kernel(parallel=True)
+def roots(count):
+    found = np.empty(count)
+    for at in prange(count):
+        found[at] = np.sqrt(at)
+    return found
+
+print(roots(10)[9], "numba.np.linalg" in sys.modules)
+"""
 CHART = """
 from domain_cbir.report.charts import line_chart
 
@@ -43,6 +58,10 @@ def run(tmp_path):
 
 def test_kernels_are_kept_in_the_home_folder(run):
     assert [run(PROGRAM), run(PROGRAM)] == [["42", "0"], ["42", "1"]]
+
+
+def test_a_kept_kernel_runs_without_the_compiler(run):
+    assert [run(ARRAYS), run(ARRAYS)] == [["3.0", "True"], ["3.0", "False"]]
 
 
 def test_kernels_and_charts_need_no_home_folder(run, tmp_path):
