@@ -45,14 +45,14 @@ def adding_row(large: Collection, small: Collection, volumes: list[archive.Volum
 
 
 def scaling_row(volumes: list[archive.Volume], series: int = 20) -> Row:
-    costs = []
-    for count in 10 * series, series:
-        with TemporaryDirectory() as work:
+    """The medians of three rounds, taken in turns, as a shared machine's speed drifts within a minute."""
+    with TemporaryDirectory() as large, TemporaryDirectory() as small:
+        for folder, count in (large, 10 * series), (small, series):
             for number in range(count):
-                archive.write_series(archive.perturbed(volumes, number), number, Path(work), one_file=False)
-            costs.append(with_peak_megabytes(_index, Path(work)))
+                archive.write_series(archive.perturbed(volumes, number), number, Path(folder), one_file=False)
+        rounds = [[with_peak_megabytes(_index, Path(one)) for one in (large, small)] for _ in range(3)]
     files = series * archive.SLICES
-    return _row(f"index {10 * files:,} files", f"{files:,} files", *costs)
+    return _row(f"index {10 * files:,} files", f"{files:,} files", *np.median(rounds, axis=0).tolist())
 
 
 def long_series_row(volumes: list[archive.Volume], slices: int = 2000) -> Row:
