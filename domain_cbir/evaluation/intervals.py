@@ -3,6 +3,7 @@
 import numpy as np
 
 RESAMPLES, FLIPS = 2000, 5000
+_AT_ONCE = 50
 
 
 def resampled_means(scores: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray | None:
@@ -17,11 +18,8 @@ def resampled_means(scores: np.ndarray, groups: np.ndarray, seed: int) -> np.nda
     totals = np.zeros((len(sizes), scores.shape[1]))
     np.add.at(totals, members, scores)
     random = np.random.default_rng(seed)
-    draws = (
-        np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
-        for _ in range(RESAMPLES)
-    )
-    return np.array([times @ totals / (times @ sizes) for times in draws])
+    batches = (_times_drawn(len(sizes), random) for _ in range(RESAMPLES // _AT_ONCE))
+    return np.concatenate([times @ totals / (times @ sizes)[:, None] for times in batches])
 
 
 def intervals(scores: np.ndarray, groups: np.ndarray, seed: int) -> list[tuple[float, float] | None]:
@@ -37,3 +35,9 @@ def chance_of_gain(gains: np.ndarray, groups: np.ndarray, seed: int) -> float:
     totals = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
     signs = np.random.default_rng(seed).integers(2, size=(FLIPS, len(totals)), dtype=np.int8) * 2 - 1
     return (1 + int((signs @ totals >= totals.sum() - 1e-12).sum())) / (1 + FLIPS)
+
+
+def _times_drawn(groups: int, random: np.random.Generator) -> np.ndarray:
+    """How often each group is in each of a batch of resamples, as (resamples, groups)."""
+    cells = random.integers(groups, size=(_AT_ONCE, groups)) + groups * np.arange(_AT_ONCE)[:, None]
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
