@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import matplotlib
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox
 
 from domain_cbir.report.pages import COLOURS
+
+if TYPE_CHECKING:  # matplotlib is slow to load, so that waits for the first chart
+    from matplotlib.axes import Axes
+    from matplotlib.transforms import Bbox
 
 Line = tuple[Sequence[float], Sequence[float]]
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "domain-cbir", "text.parse_math": False, "font.size": 10}
@@ -76,7 +76,7 @@ def dot_chart(
         return _svg(axes)
 
 
-def _name(axes: Axes, dots: Sequence[Dot]) -> None:
+def _name(axes: "Axes", dots: Sequence[Dot]) -> None:
     """Each name takes its dot's first corner that no other name covers, or is left out."""
     axes.figure.canvas.figure.draw_without_rendering()  # settles the layout
     taken: list[Bbox] = []
@@ -98,11 +98,15 @@ def _at_least(span: float, low: float, high: float) -> tuple[float, float]:
 @contextmanager
 def _drawing() -> Iterator[None]:
     """In our style, with no warning of glyphs that matplotlib's fonts lack and the browser's have."""
+    import matplotlib
+
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         yield
 
 
-def _axes(across: str, up: str) -> Axes:
+def _axes(across: str, up: str) -> "Axes":
+    from matplotlib.figure import Figure
+
     axes = Figure(figsize=(5.4, 3.5), layout="constrained").subplots()
     axes.set(xlabel=across, ylabel=up, axisbelow=True)
     axes.grid(color="#e6e6e6")
@@ -110,7 +114,7 @@ def _axes(across: str, up: str) -> Axes:
     return axes
 
 
-def _svg(axes: Axes) -> Markup:
+def _svg(axes: "Axes") -> Markup:
     file, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure
     figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
