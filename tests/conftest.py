@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -15,6 +16,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection of garbage walks all the libraries that the tests imported
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,8 @@
 import shutil
 import sys
-from functools import cache
 
 import pytest
+from filelock import FileLock
 
 from domain_cbir import Collection
 from tests.builders import write_labels, write_photo, write_scan
@@ -30,10 +30,17 @@ def small_data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def indexed(real_data, tmp_path_factory):
-    """Gives a fresh copy of a real set's collection. Each set is indexed once."""
-    original = cache(lambda one: one.indexed(real_data, tmp_path_factory.mktemp("sets")))
-    return lambda one: Collection.open(shutil.copy(original(one).path, tmp_path_factory.mktemp("copy")))
+def indexed(real_data, tmp_path_factory, worker_id):
+    """Gives a fresh copy of a real set's collection. Each set is indexed once, for all workers."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own if worker_id == "master" else own.parent) / "real-sets"
+
+    def copy_of(one):
+        with FileLock(shared / f"{one.name}.lock"):
+            original = one.indexed(real_data, shared)
+            return Collection.open(shutil.copy(original.path, tmp_path_factory.mktemp("copy")))
+
+    return copy_of
 
 
 @pytest.fixture
