@@ -10,10 +10,6 @@ from hypothesis import settings
 
 from domain_cbir.cli import main
 
-# Tests run on every core at once, where thread pools that spin while idle starve each other.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

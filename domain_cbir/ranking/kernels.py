@@ -1,11 +1,10 @@
-"""The compiled, threaded loops of a search. Each has a NumPy twin in the tests.
+"""The compiled loops of a search. Each has a NumPy twin in the tests.
 
 A scan adds to `out`, (rows, queries), the distance of each listed row of `matrix` from each query. Every
 row is summed in the same order by one thread, so equal rows tie exactly, however many threads run.
 """
 
 import numpy as np
-from numba import prange
 
 from domain_cbir.compiled import kernel
 
@@ -14,7 +13,7 @@ _ZERO, _TINY = np.float32(0), np.float32(1e-20)
 _BATCH = 64
 
 
-@kernel(parallel=True)
+@kernel()
 def scan_vectors(
     out: np.ndarray,
     matrix: np.ndarray,
@@ -31,7 +30,7 @@ def scan_vectors(
         for d in range(queries.shape[1]):
             roots[number, d] = _root(queries[number, d])
     # A batch of rows stays in the cache while every query passes, and the distance is chosen once for it.
-    for batch in prange(-(-rows.size // _BATCH)):
+    for batch in range(-(-rows.size // _BATCH)):
         first, last = batch * _BATCH, min(batch * _BATCH + _BATCH, rows.size)
         if distance == ROOT:
             _scan_roots(out[first:last], matrix, rows[first:last], roots, weights)
@@ -109,12 +108,12 @@ def value_gaps(
     return gaps
 
 
-@kernel(parallel=True)
+@kernel()
 def scan_blocks(
     out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray, weights: np.ndarray
 ) -> None:
     """Scan uint16 histograms, (frames, blocks, bins), by L1 with a weight for each block."""
-    for place in prange(rows.size):
+    for place in range(rows.size):
         row = matrix[rows[place]]
         for number in range(queries.shape[0]):
             total = 0.0
@@ -123,21 +122,21 @@ def scan_blocks(
             out[place, number] += total
 
 
-@kernel(parallel=True)
+@kernel()
 def block_gaps(matrix: np.ndarray, rows: np.ndarray, query: np.ndarray) -> np.ndarray:
     """Return the terms that `scan_blocks` weighs and adds, as (rows, blocks)."""
     gaps = np.empty((rows.size, query.shape[0]), np.float32)
-    for place in prange(rows.size):
+    for place in range(rows.size):
         for block in range(query.shape[0]):
             gaps[place, block] = _block_gap(matrix[rows[place], block], query[block])
     return gaps
 
 
-@kernel(parallel=True)
+@kernel()
 def pool_blocks(matrix: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Sum uint16 histograms, (frames, blocks, bins), over their blocks with these weights."""
     pools = np.empty((matrix.shape[0], matrix.shape[2]), np.float32)
-    for frame in prange(matrix.shape[0]):
+    for frame in range(matrix.shape[0]):
         total = np.zeros(matrix.shape[2])
         for block in range(matrix.shape[1]):
             for d in range(total.size):
@@ -156,11 +155,11 @@ def _block_gap(ours: np.ndarray, theirs: np.ndarray) -> np.uint16:
     return gap
 
 
-@kernel(parallel=True)
+@kernel()
 def mean_of_best(distances: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Average each query's smallest distance, for each run of rows between `starts`."""
     means = np.empty(starts.size - 1, np.float32)
-    for item in prange(means.size):
+    for item in range(means.size):
         total = 0.0
         for query in range(distances.shape[1]):
             best = distances[starts[item], query]

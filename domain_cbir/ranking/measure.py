@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from threading import Lock
 
 import numpy as np
 
+from domain_cbir.compiled import shared_out
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Term
 from domain_cbir.ranking import kernels
@@ -22,8 +22,6 @@ _KERNEL_CODES = {
     "chi_square": kernels.CHI_SQUARE,
     "relative": kernels.RELATIVE,
 }
-# Numba's portable thread pool aborts the process when two threads enter it at once.
-ONE_SCAN_AT_A_TIME = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,16 +90,16 @@ class Measure:
             self._scan(out, stored, places, queries)
 
     def _scan(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
-        with ONE_SCAN_AT_A_TIME:
-            if self.distance == "blocks":
-                kernels.scan_blocks(
-                    out, self._in_blocks(matrix), rows, self._in_blocks(queries), self.weights
-                )
-            else:
-                code = _KERNEL_CODES[self.distance]
-                kernels.scan_vectors(
-                    out, _frozen(matrix), rows, _frozen(queries), code, self.weights, self.low, self.span
-                )
+        if self.distance == "blocks":
+            scan, stored, rest = (
+                kernels.scan_blocks,
+                self._in_blocks(matrix),
+                [self._in_blocks(queries), self.weights],
+            )
+        else:
+            scan, stored = kernels.scan_vectors, _frozen(matrix)
+            rest = [_frozen(queries), _KERNEL_CODES[self.distance], self.weights, self.low, self.span]
+        shared_out(lambda some: scan(out[some], stored, rows[some], *rest), len(rows), queries.size)
 
     def between(self, frames: np.ndarray, queries: np.ndarray) -> np.ndarray:
         """Return distances as (frames, queries)."""
@@ -116,8 +114,10 @@ class Measure:
         """
         matrix, rows = as_stored(matrix, rows)
         if self.distance == "blocks":
-            with ONE_SCAN_AT_A_TIME:
-                gaps = kernels.block_gaps(self._in_blocks(matrix), rows, self._in_blocks(query[None])[0])
+            theirs, ours = self._in_blocks(matrix), self._in_blocks(query[None])[0]
+            gaps = np.concatenate(
+                shared_out(lambda some: kernels.block_gaps(theirs, rows[some], ours), len(rows), query.size)
+            )
         else:
             code = _KERNEL_CODES[self.distance]
             gaps = kernels.value_gaps(_frozen(matrix), rows, _frozen(query), code, self.low, self.span)
@@ -126,8 +126,10 @@ class Measure:
     def pooled(self, frames: np.ndarray, parts: Sequence[float]) -> np.ndarray:
         """Sum each frame's blocks into (frames, bins), weighted as `with_parts` would."""
         relative = np.divide(parts, np.mean(parts)) if len(parts) else np.ones(len(self.weights))
-        with ONE_SCAN_AT_A_TIME:
-            return kernels.pool_blocks(self._in_blocks(frames), relative)
+        blocks = self._in_blocks(frames)
+        return np.concatenate(
+            shared_out(lambda some: kernels.pool_blocks(blocks[some], relative), *frames.shape)
+        )
 
     def of_pools(self, bins: int) -> "Measure":
         """Return the measure of pooled blocks, which never exceeds this one: |a + b| <= |a| + |b|."""

@@ -10,7 +10,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.ranking import kernels
 from domain_cbir.ranking.matrices import item_rows
-from domain_cbir.ranking.measure import ONE_SCAN_AT_A_TIME, Measure, evenly_spaced
+from domain_cbir.ranking.measure import Measure, evenly_spaced
 
 Vectors = Mapping[str, np.ndarray]  # by `Term.key`, each (frames, values)
 # Gives, by a name that says all it depends on, the matrix that a function makes of every frame's vectors.
@@ -211,9 +211,7 @@ class Ranker:
         distances = []
         for batch in np.split(items, np.flatnonzero(np.diff(batch_of_item)) + 1):
             rows, runs = item_rows(self.starts, batch, most)
-            pairs = self.frame_distances(query, rows)
-            with ONE_SCAN_AT_A_TIME:
-                distances.append(kernels.mean_of_best(pairs, runs))
+            distances.append(kernels.mean_of_best(self.frame_distances(query, rows), runs))
         return np.concatenate(distances)
 
     def _checked_count(self, vectors: Vectors) -> int:

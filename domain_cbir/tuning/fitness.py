@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import prange
 
-from domain_cbir.compiled import kernel
+from domain_cbir.compiled import kernel, shared_out
 from domain_cbir.errors import CbirError
 from domain_cbir.evaluation import metrics, splits
 from domain_cbir.evaluation.labelled import Labelled
-from domain_cbir.ranking.measure import ONE_SCAN_AT_A_TIME
 from domain_cbir.ranking.parts import Splitter, parts_by_frame
 from domain_cbir.ranking.ranker import Ranker, thinned
 
@@ -23,6 +21,7 @@ _OF_PRECISION_AND_RECALL: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarra
 NAMES = ("map", "precision_curve", *_OF_PRECISION_AND_RECALL)
 _FINDS_IN_TOP, _AVERAGE_PRECISION, _MEAN_OF_CURVE = range(3)
 _PARTS_AT_ONCE = 4
+_STEPS_TO_SCORE = 16  # passes over the candidates, roughly
 _ZERO, _ONE, _HALF = np.float32(0), np.float32(1), np.float32(0.5)
 MOST_CANDIDATES = 1000
 _QUERY_FRAMES = 4
@@ -111,8 +110,13 @@ class TrainingQueries:
         full = np.zeros((len(weights), parts.shape[1]), np.float32)
         full[:, : weights.shape[1]] = weights
         score = _WHOLE_RANKING.get(fitness.name, _FINDS_IN_TOP)
-        with ONE_SCAN_AT_A_TIME:
-            scores = _score_population(full, parts, self.relevant, self.candidates, score, fitness.k)
+        scores = np.empty((len(parts), len(full)))
+        arguments = full, parts, self.relevant, self.candidates, score, fitness.k
+        shared_out(
+            lambda some: _score_population(scores, some.start, some.stop, *arguments),
+            len(parts),
+            len(full) * (parts.shape[1] + _STEPS_TO_SCORE) * parts.shape[2],
+        )
         if score == _FINDS_IN_TOP:
             scores = fitness.of_finds(scores, self.relevant[:, None], self.candidates[:, None])
         return scores.mean(axis=0)
@@ -122,19 +126,26 @@ def _padded(parts: int) -> int:
     return parts if parts == 1 else -(-parts // _PARTS_AT_ONCE) * _PARTS_AT_ONCE
 
 
-@kernel(parallel=True)
+@kernel()
 def _score_population(
-    weights: np.ndarray, parts: np.ndarray, relevant: np.ndarray, candidates: np.ndarray, score: int, k: int
-) -> np.ndarray:
-    """The `score` of each query under each row of `weights`, as (queries, population).
+    scores: np.ndarray,
+    first: int,
+    last: int,
+    weights: np.ndarray,
+    parts: np.ndarray,
+    relevant: np.ndarray,
+    candidates: np.ndarray,
+    score: int,
+    k: int,
+) -> None:
+    """Write the `score` of queries `first` to `last` under each row of `weights`, as (queries, population).
 
     Nothing is sorted: ranks are counted, in vector lanes.
 
     `parts` is (queries, parts, candidates), float32 and not negative, with a multiple of `_PARTS_AT_ONCE`
     parts or just one. Query q has `candidates[q]` of them, of which the first `relevant[q]` are relevant.
     """
-    scores = np.empty((parts.shape[0], weights.shape[0]))
-    for query in prange(parts.shape[0]):
+    for query in range(first, last):
         distances = np.empty(candidates[query], np.float32)
         for member in range(weights.shape[0]):
             _weigh(distances, parts[query], weights[member])
@@ -144,7 +155,6 @@ def _score_population(
                 scores[query, member] = _average_precision(distances, relevant[query], query)
             else:
                 scores[query, member] = _mean_of_curve(distances, relevant[query])
-    return scores
 
 
 @kernel()

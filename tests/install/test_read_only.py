@@ -20,13 +20,12 @@ print(doubled(21), sum(doubled.stats.cache_hits.values()))
 ARRAYS = """
 import sys
 import numpy as np
-from numba import prange
 from domain_cbir.compiled import kernel
 
-@kernel(parallel=True)
+@kernel()
 def roots(count):
     found = np.empty(count)
-    for at in prange(count):
+    for at in range(count):
         found[at] = np.sqrt(at)
     return found
 

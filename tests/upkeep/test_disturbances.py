@@ -1,7 +1,6 @@
 """Kills, full disks, and many processes at once."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -37,7 +36,6 @@ def test_after_a_kill_or_a_full_disk_check_passes_and_finishing_gives_the_same(t
     finished = subprocess.run(
         [sys.executable, "-m", "tests.upkeep.disturbing", tmp_path, job, str(trials)],
         cwd=ROOT,
-        env=os.environ | {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "1"},  # these can fork
         capture_output=True,
         text=True,
     )

@@ -7,11 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
+from domain_cbir.compiled import shared_out
 from domain_cbir.evaluation import splits
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.features.blocks import FULL_BLOCK
@@ -19,7 +20,7 @@ from domain_cbir.features.picture import BLOCK_FRAME, Picture
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.features.wavelets import six_tap_filter
 from domain_cbir.ranking.matrices import runs_of
-from domain_cbir.ranking.measure import ONE_SCAN_AT_A_TIME, Measure, evenly_spaced
+from domain_cbir.ranking.measure import Measure, evenly_spaced
 from domain_cbir.ranking.parts import or_equal
 from domain_cbir.results import Progress
 from domain_cbir.tuning.dataset import Dataset
@@ -32,6 +33,7 @@ MOST_FRAMES, FRAMES_OF_AN_EXAMPLE = 400, 3
 _MEMBERS_AT_ONCE = 16  # each holds every training frame's vectors
 BLOCKS_SAMPLED_ACROSS = 4
 _Packed = tuple[np.ndarray, np.ndarray, np.ndarray]  # a kernel's first arguments
+_STEPS_A_VALUE = 16  # of either kernel, roughly
 
 
 @dataclass(frozen=True)
@@ -185,16 +187,16 @@ class LabCentres(TunableFeature):
         return np.searchsorted(owners, np.arange(len(blocks) + 1)), where, blocks[owners, filled]
 
     def vectors(self, gathered: _Packed, points: np.ndarray) -> list[np.ndarray]:
-        found = []
-        for point in points:
+        def vectors_at(point: np.ndarray) -> np.ndarray:
             axes = zip(self._nodes.values(), self.settings(point).values(), strict=True)
             places = [np.interp(nodes, centres, np.arange(len(centres))) for nodes, centres in axes]
             shape = tuple(int(one.max()) + 1 for one in places)
-            with ONE_SCAN_AT_A_TIME:
-                blocks = extraction_kernels.coarsened(*gathered, *places, shape)
+            blocks = extraction_kernels.coarsened(*gathered, *places, shape)
             counts = np.rint(blocks).clip(0, FULL_BLOCK).astype(np.uint16)
-            found.append(counts.reshape(len(blocks) // BLOCKS_SAMPLED_ACROSS**2, -1))
-        return found
+            return counts.reshape(len(blocks) // BLOCKS_SAMPLED_ACROSS**2, -1)
+
+        steps = _STEPS_A_VALUE * len(gathered[2])
+        return list(chain(*shared_out(lambda some: list(map(vectors_at, points[some])), len(points), steps)))
 
 
 class WaveletAngles(TunableFeature):
@@ -218,8 +220,15 @@ class WaveletAngles(TunableFeature):
 
     def vectors(self, gathered: _Packed, points: np.ndarray) -> list[np.ndarray]:
         filters = [[six_tap_filter(*angles) for angles in self.settings(point).values()] for point in points]
-        with ONE_SCAN_AT_A_TIME:
-            return list(extraction_kernels.subband_statistics(*gathered, np.array(filters, np.float32)))
+        (pixels, starts, heights), taps = gathered, np.array(filters, np.float32)
+        pieces = shared_out(
+            lambda some: extraction_kernels.subband_statistics(
+                pixels, starts[some.start :], heights[some], taps
+            ),
+            len(heights),
+            _STEPS_A_VALUE * len(points) * len(pixels) // len(heights),
+        )
+        return list(np.concatenate(pieces, axis=1))
 
 
 TUNABLE_FEATURES: dict[str, type[TunableFeature]] = {

@@ -1,7 +1,6 @@
 """Compiled loops that give features under other settings. The tests hold them to the features themselves."""
 
 import numpy as np
-from numba import prange
 
 from domain_cbir.compiled import kernel
 
@@ -10,7 +9,7 @@ _LOG2 = tuple(np.polyfit(_GRID, np.log2(1 + _GRID), 5).astype(np.float32))  # of
 _ZERO, _MANTISSA = np.float32(0), np.float32(2.0**-23)
 
 
-@kernel(parallel=True)
+@kernel()
 def coarsened(
     starts: np.ndarray,
     where: np.ndarray,
@@ -22,7 +21,7 @@ def coarsened(
 ) -> np.ndarray:
     """Sparse fine histograms as coarse ones. `first`, `second` and `third` place fine bins among coarse."""
     blocks = np.zeros((starts.size - 1, shape[0], shape[1], shape[2]), np.float32)
-    for block in prange(starts.size - 1):
+    for block in range(starts.size - 1):
         for entry in range(starts[block], starts[block + 1]):
             x, y, z = first[where[entry, 0]], second[where[entry, 1]], third[where[entry, 2]]
             i, j, k = min(int(x), shape[0] - 2), min(int(y), shape[1] - 2), min(int(z), shape[2] - 2)
@@ -41,7 +40,7 @@ def laid_out(levels: np.ndarray) -> np.ndarray:
     return np.hstack([wrapped[:, ::2], wrapped[:, 1::2]])
 
 
-@kernel(parallel=True)
+@kernel()
 def subband_statistics(
     pixels: np.ndarray, starts: np.ndarray, heights: np.ndarray, filters: np.ndarray
 ) -> np.ndarray:
@@ -50,7 +49,7 @@ def subband_statistics(
     `filters` is (population, 2, 6): the low-pass filter for the columns, then the one for the rows.
     """
     out = np.empty((filters.shape[0], heights.size, 16), np.float32)
-    for picture in prange(heights.size):
+    for picture in range(heights.size):
         flat = pixels[starts[picture] : starts[picture + 1]].astype(np.float32) / np.float32(255)
         grey = flat.reshape(heights[picture], -1)
         for member in range(filters.shape[0]):
