@@ -126,6 +126,13 @@ class ScanCache:
         """Build an array, or load it until the items change. `name` must say all else that it depends on."""
         return self._loaded_or_built(Path(f"{self._stem(self._revision, name)}.npy"), build)
 
+    def remember_for_good(self, name: str, build: Callable[[], np.ndarray]) -> np.ndarray:
+        """As `remember`, for a rough fit that stays while items come and go.
+
+        It outlasts what is forgotten, so it must be rounded until it holds no value of any one frame.
+        """
+        return self._loaded_or_built(Path(f"{self._stem(self._era, name)}.fit.npy"), build)
+
     def remember_lately(
         self, scan: Scan, kind: str, name: str, build: Callable[[], np.ndarray]
     ) -> np.ndarray:
@@ -184,7 +191,8 @@ class ScanCache:
             def rows_of(places: np.ndarray) -> Iterator[np.ndarray]:
                 return in_pieces(function, vectors, runs_of(starts[places], lengths[places]))
 
-            return self._matrix(name + derived, np.dtype("<f4"), layout, rows_of)
+            dtype = next(in_pieces(function, vectors, np.arange(1))).dtype
+            return self._matrix(name + derived, dtype, layout, rows_of)
 
         measures = (
             fitted_on.measures
