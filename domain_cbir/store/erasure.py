@@ -36,13 +36,22 @@ class Tombstones:
         sql = "SELECT 1 FROM tombstones WHERE hash IN (SELECT value FROM json_each(?))"
         return bool(self._db.execute(sql, [self._hashes(marks)]).fetchone())
 
+    def among(self, hashes: Iterable[str]) -> set[str]:
+        """Return those of some `hashes_of` marks that are of something forgotten."""
+        sql = "SELECT hash FROM tombstones WHERE hash IN (SELECT value FROM json_each(?))"
+        return {one for (one,) in self._db.execute(sql, [json.dumps(list(hashes))])}
+
     def lift(self, marks: Iterable[object]) -> None:
         sql = "DELETE FROM tombstones WHERE hash IN (SELECT value FROM json_each(?))"
         self._db.execute(sql, [self._hashes(marks)])
 
     def _hashes(self, marks: Iterable[object]) -> str:
-        secret = Settings(self._db).secret
-        return json.dumps([hmac.digest(secret, ascii(mark).encode(), "sha256").hex()[:32] for mark in marks])
+        return json.dumps(hashes_of(marks, Settings(self._db).secret))
+
+
+def hashes_of(marks: Iterable[object], secret: bytes) -> list[str]:
+    """Return the form in which marks are kept."""
+    return [hmac.digest(secret, ascii(mark).encode(), "sha256").hex()[:32] for mark in marks]
 
 
 _CONTENTS = """
