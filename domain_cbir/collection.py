@@ -2,8 +2,8 @@
 
 import operator
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,7 @@ from domain_cbir.results import (
     no_progress,
 )
 from domain_cbir.runs import Fit, FitOptions, ProfileInfo, Run, TuningOptions
-from domain_cbir.search.corpus import Corpus, ItemCorpus
+from domain_cbir.search.corpus import Corpus, ItemCorpus, Scope, Searchable
 from domain_cbir.search.listing import Page, Where, ids_where, one_item, page_of
 from domain_cbir.search.notebook import Notebook
 from domain_cbir.search.previews import Preview, previews
@@ -341,6 +341,7 @@ class Collection(Notebook):
         explain: bool = True,
         cases: bool = False,
         progress: Progress = no_progress,
+        _widen: "Callable[[Scope, Request], AbstractContextManager[Scope]] | None" = None,  # by a `Span`
     ) -> Results:
         """Find the `k` nearest items to each item under `paths`: never itself, nor by default its group.
 
@@ -374,8 +375,9 @@ class Collection(Notebook):
             cases=cases,
         )
         with database.opened(self.path) as store:
-            with store.reading():
-                searcher, results = self._answer(store, paths, request, progress)
+            own = Scope(partial(self._corpus, store), self._scanning)
+            with store.reading(), _widen(own, request) if _widen else nullcontext(own) as scope:
+                searcher, results = self._answer(scope, paths, request, progress)
             results[:] = map(searcher.with_round_stored, results)
         return results
 
@@ -720,14 +722,15 @@ class Collection(Notebook):
         return Examples(self._filled_corpus(store, corpus), self._some_ids(store, where, corpus), progress)
 
     def _answer(
-        self, store: Store, asked: Any, request: "Request", progress: Progress
+        self, scope: Scope, asked: Any, request: "Request", progress: Progress
     ) -> tuple["Searcher", Results]:
         """Search the items. A domain with another corpus overrides this, and chooses between them."""
         from domain_cbir.search.cases import answer_by_study
-        from domain_cbir.search.queries import queries_for
 
-        searcher = self._searcher(self._filled_corpus(store, request.corpus or ITEMS), request, progress)
-        queries, skipped = queries_for(store, self.domain, searcher.scan, asked, request.group, progress)
+        corpus = scope.corpus(request.corpus or ITEMS)
+        corpus.require_examples()
+        searcher = self._searcher(scope, corpus, request, progress)
+        queries, skipped = corpus.queries(searcher.scan, asked, request.group, progress)
         request.require_fit_for(len(queries))
         results = Results()
         if request.cases:
@@ -739,11 +742,13 @@ class Collection(Notebook):
         results.skipped = skipped + searcher.skipped
         return searcher, results
 
-    def _searcher(self, corpus: Corpus, request: "Request", progress: Progress) -> "Searcher":
+    def _searcher(
+        self, scope: Scope, corpus: Searchable, request: "Request", progress: Progress
+    ) -> "Searcher":
         from domain_cbir.search.searcher import Searcher
 
         with _ONE_SCAN_IS_BUILT_AT_A_TIME:
-            scan, named = self._scanning(corpus, request.profile)
+            scan, named = scope.scanning(corpus, request.profile)
         return Searcher(corpus, scan, named, request, progress)
 
     def _scanning(self, corpus: Corpus, profile: str | None) -> tuple["Scan", NamedProfile]:

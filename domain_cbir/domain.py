@@ -185,6 +185,10 @@ class Domain(ABC):
         """Parse a file as `open` does, where its path may tell what its bytes do not."""
         return self.open(data, secret)
 
+    def evidence_under(self, secrets: Sequence[bytes], data: bytes, path: str) -> list[Evidence | None]:
+        """Return what a file says of whose it is, as collections with each of these keys would store it."""
+        return [self.open_at(data, secret, path).evidence for secret in secrets]
+
     def as_stated(self, data: bytes, path: str, digest: str) -> bytes:
         """Return a file's bytes for the other methods, with whatever the user has said of that file."""
         return data

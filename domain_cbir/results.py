@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import StrEnum
 from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from domain_cbir.errors import CbirError, SkipKind, UnusableFile
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 ITEMS = "items"  # the corpus that every collection has
 
+IDS = {"ids": True}  # marks a field that holds an id, or a list of them
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 Contours = list[list[tuple[float, float]]]  # closed lines, each a list of points across and down
@@ -22,6 +23,36 @@ Progress = Callable[[str, int, int | None], None]
 
 def no_progress(stage: str, done: int, total: int | None) -> None:
     """The `Progress` that shows nothing."""
+
+
+class SpanId(int):
+    """The id of an item or a lesion in one of several collections. It is written as `name:id`.
+
+    It is the number that its own `collection` knows. It never equals a bare number, or another's id.
+    """
+
+    collection: str  # the file's path
+    name: str
+
+    def __new__(cls, number: int, collection: str, name: str) -> Self:
+        own = super().__new__(cls, number)
+        own.collection, own.name = collection, name
+        return own
+
+    def __getnewargs__(self) -> tuple[int, str, str]:  # type: ignore[override]
+        return int(self), self.collection, self.name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SpanId) and (int(self), self.collection) == (int(other), other.collection)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((int(self), self.collection))
+
+    def __repr__(self) -> str:
+        return f"{self.name}:{int(self)}"
 
 
 class Calibration(Protocol):
@@ -52,7 +83,7 @@ class Item:
     `label` is the first of its `labels`.
     """
 
-    id: int | None
+    id: int | None = field(metadata=IDS)
     paths: list[str]
     frames: int
     label: str | None
@@ -65,6 +96,11 @@ class Item:
     found_meta: dict[str, str] = field(
         default_factory=dict, kw_only=True, repr=False, compare=False, metadata={"json": False}
     )
+
+    @property
+    def collection(self) -> str | None:
+        """The path of the collection that holds it, if several were searched."""
+        return self.id.collection if isinstance(self.id, SpanId) else None
 
 
 @dataclass(frozen=True)
@@ -155,7 +191,7 @@ class Case:
     distance: float
     group: str | None
     pairs: list[Pair]
-    others: list[int]
+    others: list[int] = field(metadata=IDS)
 
 
 @dataclass(frozen=True)
@@ -171,7 +207,7 @@ class Vote:
     confidence: float
     shares: dict[str, float]
     voters: int
-    voter_ids: list[int]
+    voter_ids: list[int] = field(metadata=IDS)
     untuned: bool
 
 
@@ -185,7 +221,7 @@ class Candidate:
 
     label: str
     share: float
-    examples: list[int]
+    examples: list[int] = field(metadata=IDS)
 
 
 class NoVote(StrEnum):
@@ -428,8 +464,11 @@ def as_json(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple):
         return [one if type(one) in _PLAIN else as_json(one) for one in value]
+    if kind is SpanId:
+        return str(value)
     if is_dataclass(kind):
-        value = {name: getattr(value, name) for name in _shown_fields(value.__class__)}
+        place = {"collection": value.collection} if isinstance(value, Item) and value.collection else {}
+        value = {name: getattr(value, name) for name in _shown_fields(value.__class__)} | place
     elif not isinstance(value, Mapping):
         return value
     return {str(key): one if type(one) in _PLAIN else as_json(one) for key, one in value.items()}

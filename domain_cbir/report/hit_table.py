@@ -17,6 +17,7 @@ def write_hits(
     """Write a row for each hit. `query` and `path` are first files; `best_match` holds the nearest frame.
 
     The columns that a corpus adds to its hits and queries come last, with those of the hits' proof between.
+    If several collections were searched, each hit's `collection` comes before them.
     A query that could not be searched with has one row, with no hit and with its `problem`.
     """
     first = next((hit for result in results for hit in _ranked(result)[0][:1]), None)
@@ -28,7 +29,14 @@ def write_hits(
     added += results[0].own_columns() if results else ()
     has_rough = not all(result.reliable for result in results)
     has_problems = any(result.problem for result in results)
-    header = [*_HEADERS, *added, *["less_reliable"] * has_rough, *["problem"] * has_problems]
+    is_spanned = bool(first and first.collection)
+    header = [
+        *_HEADERS,
+        *["collection"] * is_spanned,
+        *added,
+        *["less_reliable"] * has_rough,
+        *["problem"] * has_problems,
+    ]
     write_csv([header], file)
     cells: dict[tuple[int, int], str] = {}  # of an example and its nearest frame, which many queries share
     for result in results:
@@ -41,9 +49,8 @@ def write_hits(
         for rank, (hit, distance, frame) in enumerate(zip(*_ranked(result), strict=True), start=1):
             if (shared := cells.get(key := (hit.example_id, frame))) is None:
                 facts = listed(hit.labels), hit.group, hit.paths[0], hit.frames, hit.origins[frame].path
-                shared = cells[key] = _joined(
-                    [*facts, *hit.own_columns().values(), *map(proof_of(hit).get, keys)]
-                )
+                further = *[hit.collection] * is_spanned, *hit.own_columns().values()
+                shared = cells[key] = _joined([*facts, *further, *map(proof_of(hit).get, keys)])
             lines.append(f"{query},{rank},{hit.id},{distance},{shared}{end}")
         file.write("".join(lines))
 

@@ -23,7 +23,8 @@ def answer_by_study(searcher: Searcher, queries: Sequence[Query]) -> list[Result
         studies[_study_key(searcher.corpus.domain, query.item) or place].append(query)
     results = []
     for series in studies.values():
-        results.append(_Study(searcher, series).result() if series[1:] else searcher.answer(series[0]))
+        first, *others = list(filter(searcher.bar_to, series))[:1] or series
+        results.append(_Study(searcher, series).result() if others else searcher.answer(first))
         searcher.progress("Searching", len(results), len(studies))
     return results
 
@@ -91,10 +92,10 @@ class _Study:
 
     def _of_their_groups(self, numbers: np.ndarray) -> list[Item]:
         """Load these items, and the other items of their groups that the request allows."""
-        scan, stored = self._searcher.scan, self._searcher.corpus.store.items
+        scan, corpus = self._searcher.scan, self._searcher.corpus
         ids = scan.ids[np.unique(numbers)].tolist()
-        related = np.unique(scan.numbers({*ids, *filter(scan.has, stored.grouped_with(ids))}))
-        return list(stored.get(scan.ids[related[self._allowed[related]]].tolist()))
+        related = np.unique(scan.numbers({*ids, *filter(scan.has, corpus.grouped_with(ids))}))
+        return corpus.items(scan.ids[related[self._allowed[related]]].tolist())
 
     def _ranked(self, vectors: Sequence[Vectors], items: list[Item]) -> list[_Candidate]:
         if not items:

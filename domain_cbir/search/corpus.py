@@ -16,15 +16,16 @@ from domain_cbir.errors import CbirError
 from domain_cbir.features.feature import WHOLE_PICTURE
 from domain_cbir.features.profile import Profile
 from domain_cbir.labels.rules import sheet_rules
-from domain_cbir.results import ITEMS, Hit, Item, Origin, Progress
-from domain_cbir.search.listing import Where, ids_where
+from domain_cbir.results import ITEMS, Hit, Item, Origin, Progress, Skipped, no_progress
+from domain_cbir.search.listing import Where, ids_where, items_of_group, stored_group
 from domain_cbir.store.database import Store
-from domain_cbir.store.profiles import Profiles
+from domain_cbir.store.profiles import NamedProfile, Profiles
 from domain_cbir.store.settings import Settings
 
-if TYPE_CHECKING:  # both are slow to load
+if TYPE_CHECKING:  # all are slow to load
     from domain_cbir.indexing.reader import Extractor
-    from domain_cbir.store.scan_cache import ScanCache, StoredVectors
+    from domain_cbir.search.queries import Asked, Query
+    from domain_cbir.store.scan_cache import Scan, ScanCache, StoredVectors
 
 Row = tuple[int, tuple[str, ...], str | None]  # an example's id, labels and group
 MOST_FRAMES_TO_READ_UNASKED = 5000  # `tune --method auto` must not cost a large archive a second reading
@@ -49,43 +50,84 @@ class Pictures(Protocol):
         """Yield each row's number, with its values by the extractors' keys."""
 
 
-class Corpus(ABC):
-    """The examples of one open collection. Each is an item or lies in one, and has that item's group.
+class Memory(Protocol):
+    """Keeps what was worked out from a corpus until that changes. `ScanCache` describes each method."""
 
-    A corpus has its own features, revision and profiles. A provisional example can be found, but nothing
-    is fitted to it, and it counts as unlabelled.
+    def remember(self, name: str, build: Callable[[], np.ndarray]) -> np.ndarray: ...
+
+    def remember_lately(
+        self, scan: "Scan", kind: str, name: str, build: Callable[[], np.ndarray]
+    ) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Part:
+    """One collection's corpus, at this `place` among the `count` that are searched together.
+
+    The search knows its examples and items by outer ids, which no other part's share. Those of a lone part
+    are its own.
+    """
+
+    corpus: "Corpus"
+    place: int = 0
+    count: int = 1
+
+    def outer(self, own: int) -> int:
+        """Return the outer id for one of its own."""
+        return int(own) * self.count + self.place
+
+    def inner(self, ids: Iterable[int]) -> list[int]:
+        """Return its own ids for those of these outer ones that are in it."""
+        return [one // self.count for one in ids if one % self.count == self.place]
+
+
+class Searchable(ABC):
+    """The examples that one search ranks: a `Corpus`, or those of several collections as one.
+
+    `store` keeps the search's session, and `profiles` are those that rank it.
     """
 
     name: ClassVar[str]  # a plural noun, as users and the store know it
     noun: ClassVar[str]
-    subject: ClassVar[str]  # what its features describe: see `Feature.subject`
-    settings: Settings
+    store: Store
+    domain: Domain
     profiles: Profiles
-    vectors: "StoredVectors"
 
-    def __init__(self, store: Store, domain: Domain) -> None:
-        self.store, self.domain = store, domain
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[Part]: ...
 
-    def cache(self) -> "ScanCache":
-        """Return the cache of its present revision, for use inside one of the store's transactions."""
-        from domain_cbir.store.scan_cache import ScanCache
+    @abstractmethod
+    def part_with(self, given: int) -> tuple[Part, int]:
+        """Return the part that an id from the user refers to, and the id that it has there."""
 
-        return ScanCache(self.store, self)
+    @abstractmethod
+    def cache(self) -> Memory: ...
 
     @abstractmethod
     def is_empty(self) -> bool: ...
 
     @abstractmethod
-    def how_to_fill(self) -> str:
-        """Return the advice for a user who finds it empty, without a full stop."""
+    def require_examples(self) -> None:
+        """Raise an error if it is empty."""
+
+    @abstractmethod
+    def queries(
+        self, scan: "Scan | None", asked: "Asked", group: str | None, progress: Progress
+    ) -> tuple[list["Query"], list[Skipped]]:
+        """Make the queries that were asked for, as `queries_for` does."""
+
+    @abstractmethod
+    def query_of_item(self, item: int, group: str | None) -> "Query":
+        """Make a query without vectors from one of its items."""
 
     @abstractmethod
     def entries(self, ids: Collection[int]) -> dict[int, Entry]:
         """Load these examples."""
 
     @abstractmethod
-    def items_of(self, ids: Iterable[int]) -> dict[int, int]:
-        """Return the item of each of these examples that exists."""
+    def items(self, ids: Collection[int]) -> list[Item]:
+        """Load these items, in order of id."""
 
     @abstractmethod
     def in_items(self, items: Iterable[int]) -> list[int]:
@@ -105,6 +147,72 @@ class Corpus(ABC):
         """
 
     @abstractmethod
+    def of_kind(self, kind: str) -> list[int]:
+        """List the examples of a kind. Only those of one kind can be compared."""
+
+    @abstractmethod
+    def items_of(self, ids: Iterable[int]) -> dict[int, int]:
+        """Return the item of each of these examples that exists."""
+
+    @abstractmethod
+    def groups_of(self, ids: Iterable[int]) -> dict[int, str]:
+        """Return the group of each of these examples that exists."""
+
+    @abstractmethod
+    def grouped_with(self, items: Sequence[int]) -> list[int]:
+        """List the items that share a group with one of these."""
+
+    @abstractmethod
+    def group_named(self, name: str) -> tuple[str, list[int]]:
+        """Return the stored form of a group's name or ID, and its items."""
+
+    @abstractmethod
+    def split_of(self, run: int) -> list[tuple[int, str | None, int]]:
+        """List the id, group and fold of each item that a tuning run saw."""
+
+    @abstractmethod
+    def learned_by(self, run: int) -> dict[int, Profile]:
+        """Return the profile that a tuning run learned without each fold."""
+
+
+class Corpus(Searchable):
+    """The examples of one open collection. Each is an item or lies in one, and has that item's group.
+
+    A corpus has its own features, revision and profiles. A provisional example can be found, but nothing
+    is fitted to it, and it counts as unlabelled. Filters may name `keys_elsewhere`, though it has no value
+    under them.
+    """
+
+    subject: ClassVar[str]  # what its features describe: see `Feature.subject`
+    settings: Settings
+    vectors: "StoredVectors"
+    keys_elsewhere: Sequence[str] = ()
+
+    def __init__(self, store: Store, domain: Domain) -> None:
+        self.store, self.domain = store, domain
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return [Part(self)]
+
+    def part_with(self, given: int) -> tuple[Part, int]:
+        return Part(self), given
+
+    def cache(self) -> "ScanCache":
+        """Return the cache of its present revision, for use inside one of the store's transactions."""
+        from domain_cbir.store.scan_cache import ScanCache
+
+        return ScanCache(self.store, self)
+
+    @abstractmethod
+    def how_to_fill(self) -> str:
+        """Return the advice for a user who finds it empty, without a full stop."""
+
+    @abstractmethod
+    def digests(self) -> list[str]:
+        """List what orders the examples in a scan. A copy in another collection has the same digest."""
+
+    @abstractmethod
     def pictures(self, ids: Sequence[int], rows_of: Callable[[int], np.ndarray]) -> Pictures:
         """Return the pictures of these examples in turn. Of one with n rows, they are `rows_of(n)`."""
 
@@ -117,12 +225,27 @@ class Corpus(ABC):
         """Extract anew whatever another version of its extractor made."""
 
     def require_examples(self) -> None:
-        """Raise an error if it is empty."""
         if self.is_empty():
             raise CbirError(f"The collection {self.store.path} has no {self.name}. {self.how_to_fill()}.")
 
+    def queries(
+        self, scan: "Scan | None", asked: "Asked", group: str | None, progress: Progress
+    ) -> tuple[list["Query"], list[Skipped]]:
+        from domain_cbir.search.queries import queries_for
+
+        return queries_for(self.store, self.domain, scan, asked, group, progress)
+
+    def query_of_item(self, item: int, group: str | None) -> "Query":
+        return self.queries(None, item, group, no_progress)[0][0]
+
+    def items(self, ids: Collection[int]) -> list[Item]:
+        return list(self.store.items.get(ids))
+
+    def meta_keys(self) -> list[str]:
+        """List the keys of the columns that filters may name."""
+        return self.store.items.meta_keys()
+
     def of_kind(self, kind: str) -> list[int]:
-        """List the examples of a kind. Only those of one kind can be compared."""
         return []
 
     def kinds_of(self, ids: Iterable[int]) -> dict[int, str]:
@@ -130,10 +253,21 @@ class Corpus(ABC):
         return {}
 
     def groups_of(self, ids: Iterable[int]) -> dict[int, str]:
-        """Return the group of each of these examples that exists."""
         items = self.items_of(ids)
         groups = self.store.items.groups_of(set(items.values()))
         return {example: groups[item] or lone_group(item) for example, item in items.items()}
+
+    def grouped_with(self, items: Sequence[int]) -> list[int]:
+        return self.store.items.grouped_with(items)
+
+    def group_named(self, name: str) -> tuple[str, list[int]]:
+        return stored_group(self.store, self.domain, name), items_of_group(self.store, self.domain, name)
+
+    def split_of(self, run: int) -> list[tuple[int, str | None, int]]:
+        return self.store.runs.split(run)
+
+    def learned_by(self, run: int) -> dict[int, Profile]:
+        return self.store.runs.learned(run)
 
     def classes(self) -> Callable[[str], str]:
         """Return the function from a label to the class that it is scored as."""
@@ -144,6 +278,13 @@ class Corpus(ABC):
         if self.store.items.counts()["frames"] > MOST_FRAMES_TO_READ_UNASKED:
             return False
         return all(one.state == "present" and one.source.is_as_stamped() for one in self.store.files)
+
+
+class Scope(NamedTuple):
+    """What a search looks in. It gives a `corpus` by its name, and the scan of one by a profile's name."""
+
+    corpus: Callable[[str], Searchable]
+    scanning: Callable[[Any, str | None], tuple["Scan", NamedProfile]]
 
 
 def lone_group(item: int) -> str:
@@ -173,6 +314,9 @@ class ItemCorpus(Corpus):
             return "Its first `index` has not ended; if it was stopped, run it again"
         return "Add some with `index`"
 
+    def digests(self) -> list[str]:
+        return self.store.items.keys_in_scan_order()
+
     def entries(self, ids: Collection[int]) -> dict[int, Entry]:
         hits = (Hit(**unranked(item)) for item in self.store.items.get(ids))
         return {hit.example_id: Entry(hit, range(hit.frames)) for hit in hits}
@@ -184,7 +328,7 @@ class ItemCorpus(Corpus):
         return list(items)
 
     def where(self, conditions: Where | None, text: str | None = None) -> set[int] | None:
-        return ids_where(self.store, self.domain, conditions, text)
+        return ids_where(self.store, self.domain, conditions, text, self.keys_elsewhere)
 
     def labelled(
         self, ids: Iterable[int] | None = None, most: int = -1, kind: str | None = None

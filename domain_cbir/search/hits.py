@@ -10,7 +10,7 @@ from domain_cbir.features.blocks import block_edges
 from domain_cbir.ranking.matrices import item_rows
 from domain_cbir.ranking.ranker import Ranker
 from domain_cbir.results import BlockMap, Hit, Match, Ranking
-from domain_cbir.search.corpus import Corpus, Entry
+from domain_cbir.search.corpus import Entry, Searchable
 from domain_cbir.search.queries import Query
 
 _PAIRS_AT_ONCE = 1 << 22
@@ -19,7 +19,7 @@ _PAIRS_AT_ONCE = 1 << 22
 class Hits:
     """Makes the hits of one request, among examples that have these `ids` in the rankers."""
 
-    def __init__(self, corpus: Corpus, ids: np.ndarray) -> None:
+    def __init__(self, corpus: Searchable, ids: np.ndarray) -> None:
         self._corpus, self._ids = corpus, ids
         self._loaded: dict[int, Entry] = {}
 

@@ -48,20 +48,31 @@ def page_of(store: Store, domain: Domain, where: Where | None, text: str, offset
     return Page(total, [items[one] for one in ids])
 
 
-def ids_where(store: Store, domain: Domain, where: Where | None, text: str | None = None) -> set[int] | None:
-    """Select the items that meet every condition, and have the words. None if none is given."""
-    return items_meeting(store, domain, conditions_of(where), words_of(text))
+def ids_where(
+    store: Store, domain: Domain, where: Where | None, text: str | None = None, other_keys: Sequence[str] = ()
+) -> set[int] | None:
+    """Select the items that meet every condition, and have the words. None if none is given.
+
+    A condition on a key that no item has is refused, unless it is among the `other_keys`.
+    """
+    return items_meeting(store, domain, conditions_of(where), words_of(text), other_keys)
 
 
 def items_meeting(
-    store: Store, domain: Domain, conditions: Sequence[Condition], words: Sequence[str] = ()
+    store: Store,
+    domain: Domain,
+    conditions: Sequence[Condition],
+    words: Sequence[str] = (),
+    other_keys: Sequence[str] = (),
 ) -> set[int] | None:
     """Do as `ids_where`, with conditions and words that have been read."""
     if not (conditions or words):
         return None
     values = store.items.values
     needed, barred = [store.items.text.having(words)] if words else [], []
-    for key, own in by_key(conditions, [*COLUMNS, *values.meta_keys()]).items():
+    for key, own in by_key(
+        conditions, list(dict.fromkeys([*COLUMNS, *values.meta_keys(), *other_keys]))
+    ).items():
         stored = values.of(key)
         meant = [_with_stored_groups(store, domain, one, stored) for one in own] if key == "group" else own
         one_of, none_of = StoredValues(key, stored, respeller(domain, key)).chosen(meant)

@@ -1,6 +1,6 @@
 """Makes queries from paths, from an item's id, or from files that were read before. Nothing is stored."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import cast
@@ -37,6 +37,7 @@ class Query:
 
     A query that is only a part of its frames has a `place`. `example` is its id in the corpus, if it is
     there. It is compared only with examples of its `kind`. One that is not `reliable` is a guess at a file.
+    `unknown_kin` says why `kin` may lack some of its group, and what to do about that.
     """
 
     item: Item
@@ -50,6 +51,7 @@ class Query:
     kind: str | None = None
     reliable: bool = True
     caveats: Sequence[str] = ()
+    unknown_kin: str | None = None
 
     def result(self) -> Result:
         """Return its result as it is before anything is found."""
@@ -72,6 +74,11 @@ class Reading:
 
     item: Item
     stack: Stack = field(repr=False, metadata={"json": False})
+
+
+Asked = Paths | int | Reading | Sequence[int | Reading]
+# Gives a query the ids of a search that spans other stores too. It has a stack, unless it is a stored item.
+Widen = Callable[[Query, Stack | None], Query]
 
 
 class Readings(list[Reading]):
@@ -100,9 +107,10 @@ def queries_for(
     store: Store,
     domain: Domain,
     scan: Scan | None,
-    asked: Paths | int | Reading | Sequence[int | Reading],
+    asked: Asked,
     group: str | None,
     progress: Progress,
+    widen: Widen | None = None,
 ) -> tuple[list[Query], list[Skipped]]:
     """Make the queries that were asked for, and list the files that gave none.
 
@@ -111,20 +119,34 @@ def queries_for(
     """
     profile = scan.ranker.profile if scan else Profile(())
     if isinstance(asked, Integral):
-        return [_query_of_item(store, domain, scan, int(asked), group)], []
-    if (
-        isinstance(asked, list | tuple)
-        and asked
-        and all(isinstance(one, Integral | Reading) for one in asked)
-    ):
-        each = (queries_for(store, domain, scan, one, group, progress)[0] for one in asked)
+        return [_query_of_item(store, domain, scan, int(asked), group, widen)], []
+    if several := listed_queries(asked):
+        each = (queries_for(store, domain, scan, one, group, progress, widen)[0] for one in several)
         return [query for queries in each for query in queries], []
     if not isinstance(asked, Reading):
         stacks, skipped = _read_stacks(store, domain, profile, resolve_roots(cast(Paths, asked)), progress)
-        return _queries_of(store, domain, stacks, group, scan), skipped
+        return _queries_of(store, domain, stacks, group, scan, widen), skipped
     stack = _with_features(store, domain, profile, asked, progress)
-    (query,) = _queries_of(store, domain, [stack], group, scan)
+    (query,) = _queries_of(store, domain, [stack], group, scan, widen)
     return [replace(query, vectors={key: query.vectors[key] for key in profile.extractors})], []
+
+
+def listed_queries(asked: Asked) -> list[int | Reading]:
+    """Return the ids and readings that were asked for in a list. Paths give none."""
+    is_listed = isinstance(asked, list | tuple) and all(isinstance(one, Integral | Reading) for one in asked)
+    return list(cast(Sequence[int | Reading], asked)) if is_listed else []
+
+
+def file_names(store: Store, domain: Domain) -> FileNames:
+    """Return what finds a new file's group by its name."""
+    naming = part(domain.name, "queries")
+    return (naming.FILE_NAMES if naming else FileNames)(store, domain)
+
+
+def stored_vectors(scan: Scan, example: int) -> Vectors:
+    """Copy the features of one of a scan's examples."""
+    stored = scan.ranker.plain.frames_of(int(scan.numbers([example])[0]))
+    return {key: np.array(frames) for key, frames in stored.items()}
 
 
 def read_apart(store: Store, domain: Domain, roots: list[str], progress: Progress) -> Readings:
@@ -148,31 +170,39 @@ def _likeliest(stack: Stack, scan: Scan, kin: list[int]) -> Stack:
     return [replace(best, content=replace(best.content, meta=best.content.meta | best.frame.facts[GUESS]))]
 
 
-def _query_of_item(store: Store, domain: Domain, scan: Scan | None, item_id: int, group: str | None) -> Query:
+def _query_of_item(
+    store: Store, domain: Domain, scan: Scan | None, item_id: int, group: str | None, widen: Widen | None
+) -> Query:
     """Make a query from the stored vectors of an item, whose files need not be there."""
     item = one_item(store, item_id)
-    stored = scan.ranker.plain.frames_of(int(scan.numbers([item_id])[0])) if scan else {}
-    vectors = {key: np.array(frames) for key, frames in stored.items()}
     kin = store.items.grouped_with([item_id])
     if group is not None:
         kin += items_of_group(store, domain, group)
-    return Query(
-        item, vectors, [item_id], kin, store.items.key_of(item_id), range(item.frames), example=item_id
-    )
+    query = Query(item, {}, [item_id], kin, store.items.key_of(item_id), range(item.frames), example=item_id)
+    query = widen(query, None) if widen else query
+    return replace(query, vectors=stored_vectors(scan, query.own[0])) if scan else query
 
 
 def _queries_of(
-    store: Store, domain: Domain, stacks: list[Stack], group: str | None, scan: Scan | None
+    store: Store,
+    domain: Domain,
+    stacks: list[Stack],
+    group: str | None,
+    scan: Scan | None,
+    widen: Widen | None = None,
 ) -> list[Query]:
-    naming = part(domain.name, "queries")
-    names = (naming.FILE_NAMES if naming else FileNames)(store, domain)
+    def query_of(stack: Stack, groups: list[str]) -> Query:
+        query = _query(store, domain, stack, groups, group, names)
+        return widen(query, stack) if widen else query
+
+    names = file_names(store, domain)
     found = groups_of_queries(store, domain, [stack[0].content.evidence_or_id for stack in stacks])
     queries, caveats_of = [], store.calibrations.caveats()
     for stack, groups in zip(stacks, found, strict=True):
         is_guessed = GUESS in stack[0].frame.facts
-        query = _query(store, domain, stack[:1] if is_guessed else stack, groups, group, names)
+        query = query_of(stack[:1] if is_guessed else stack, groups)
         if is_guessed and scan:
-            query = _query(store, domain, _likeliest(stack, scan, query.kin), groups, group, names)
+            query = query_of(_likeliest(stack, scan, query.kin), groups)
         queries.append(replace(query, caveats=caveats_of(stack[0].source)))
     return queries
 
@@ -186,7 +216,7 @@ def _query(
     names: FileNames,
 ) -> Query:
     content, origins = stack[0].content, [one.origin for one in stack]
-    own = _own_items(store, domain, stack)
+    own = own_items(store, domain, stack)
     meta = domain.item_meta(content.meta, stack[0].frame.facts)
     item = Item(
         None,
@@ -220,8 +250,8 @@ def _query(
     )
 
 
-def _own_items(store: Store, domain: Domain, stack: Stack) -> list[int]:
-    """The items that hold any of these frames, or an earlier state of one of their files."""
+def own_items(store: Store, domain: Domain, stack: Stack) -> list[int]:
+    """List the items that hold any of these frames, or an earlier state of one of their files."""
 
     def was_edited(digest: str, now: Content) -> bool:
         before = store.files.content(digest)

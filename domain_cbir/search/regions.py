@@ -14,9 +14,9 @@ from domain_cbir.domain import Area, Box, Domain, Plane
 from domain_cbir.errors import CbirError, UnusableFile
 from domain_cbir.indexing.originals import read_again
 from domain_cbir.results import Hit, Match, Origin, Place, Progress, no_progress
+from domain_cbir.search.corpus import Searchable
 from domain_cbir.search.queries import Query
 from domain_cbir.search.template_matching import TemplateMatcher
-from domain_cbir.store.database import Store
 from domain_cbir.store.scan_cache import Scan
 
 SMALLEST_SIDE = 3
@@ -28,8 +28,7 @@ _MOST_THREADS = 4  # one thread decodes, and cannot feed more
 
 
 def find_box(
-    store: Store,
-    domain: Domain,
+    corpus: Searchable,
     scan: Scan,
     query: Query,
     box: Box,
@@ -48,9 +47,9 @@ def find_box(
     if k > MOST_HITS:
         raise CbirError(f"A box is looked for in at most {MOST_HITS} items. Lower -k.")
     ranker, frame = scan.ranker, query.frames[0]
-    region = Region(domain, query.item.origins[frame], box)
+    region = Region(corpus.domain, query.item.origins[frame], box)
     numbers = ranker.nearest(query.vectors, max(SHORTLIST, k), among=among)[0]
-    by_id = {item.id: item for item in store.items.get(scan.ids[numbers].tolist())}
+    by_id = {item.id: item for item in corpus.items(scan.ids[numbers].tolist())}
     items, frames = [by_id[item] for item in scan.ids[numbers]], []
     for number in numbers.tolist():
         rows = np.arange(ranker.starts[number], ranker.starts[number + 1])

@@ -11,7 +11,7 @@ from domain_cbir.domain import Box
 from domain_cbir.errors import CbirError, SkipKind
 from domain_cbir.ranking.ranker import SAME_PICTURE, UNRELATED, Vectors, thinned
 from domain_cbir.results import Case, Hit, NoVote, Pair, Progress, Result, Session, Skipped
-from domain_cbir.search.corpus import Corpus
+from domain_cbir.search.corpus import Searchable
 from domain_cbir.search.feedback import Judgements, rerank
 from domain_cbir.search.hits import Hits
 from domain_cbir.search.queries import Query
@@ -35,7 +35,7 @@ class Searcher:
     """
 
     def __init__(
-        self, corpus: Corpus, scan: Scan, named: NamedProfile, request: Request, progress: Progress
+        self, corpus: Searchable, scan: Scan, named: NamedProfile, request: Request, progress: Progress
     ) -> None:
         self.corpus, self.scan, self.request, self.skipped = corpus, scan, request, list[Skipped]()
         self._named, self.progress, self._hits = named, progress, Hits(corpus, scan.ids)
@@ -55,9 +55,15 @@ class Searcher:
         """Mask the examples that the query may find."""
         return self._wanted & self.comparable(query)
 
+    def bar_to(self, query: Query) -> str | None:
+        """Say why a query cannot be searched with, if its group is to be left out and cannot be told."""
+        return None if self.request.same_group else query.unknown_kin
+
     def answer(self, query: Query) -> Result:
         """Search with a query. One that has no `place` yet is first cut to the request's slices or box."""
         request, is_whole = self.request, query.place is None
+        if problem := self.bar_to(query):
+            return replace(query.result(), corpus=self.corpus.name, problem=problem)
         query = query.cut_to(*request.slices) if request.slices and is_whole else query
         query = self._answered = replace(query, vectors=self.scan.ranker.prepared(query.vectors))
         allowed = self.allowed(query)
@@ -105,9 +111,7 @@ class Searcher:
             raise CbirError(
                 "Feedback is on whole items, so it cannot refine a box. Leave out one of the two."
             )
-        place, hits, unreadable = find_box(
-            corpus.store, corpus.domain, self.scan, query, box, among, k, self.progress
-        )
+        place, hits, unreadable = find_box(corpus, self.scan, query, box, among, k, self.progress)
         self.skipped += [Skipped(*entry, SkipKind.UNREADABLE) for entry in unreadable.items()]
         gaps = self.gaps(query, self.scan.numbers(hit.example_id for hit in hits))
         outside = bool(hits) and (hits[0].distance >= UNRELATED or self.is_outside(gaps))
@@ -232,7 +236,7 @@ class Searcher:
         voting = self._votings[query.kind]
         if duplicates := [hit.id or 0 for hit in hits if hit.likely_duplicate]:
             # The other items of their groups are very likely the query's own too.
-            kin.update(duplicates, self.corpus.store.items.grouped_with(duplicates))
+            kin.update(duplicates, self.corpus.grouped_with(duplicates))
         if untuned := voting.has_learned(kin):
             numbers, distances = voting.untuned.nearest(
                 query.vectors, request.k, among=among, exact=request.exact

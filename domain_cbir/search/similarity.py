@@ -5,7 +5,7 @@ import numpy as np
 from domain_cbir.evaluation.labelled import group_codes
 from domain_cbir.ranking.measure import evenly_spaced
 from domain_cbir.ranking.ranker import SAME_PICTURE, Ranker, thinned
-from domain_cbir.search.corpus import Corpus
+from domain_cbir.search.corpus import Searchable
 from domain_cbir.sources import digest_of
 from domain_cbir.store.scan_cache import Scan
 
@@ -14,7 +14,7 @@ _PROBES, _FRAMES_OF_A_PROBE, _SAMPLE_BYTES, _SAMPLE_EXAMPLES = 64, 4, 32 << 20, 
 _SPREADS, _LEAST_MARGIN = 2.0, 1.3
 
 
-def similarity_threshold(corpus: Corpus, scan: Scan) -> float:
+def similarity_threshold(corpus: Searchable, scan: Scan) -> float:
     """Return the distance by the features beyond which the examples hardly ever find their nearest."""
     ranker = scan.ranker.plain
     bytes_each = sum(matrix.nbytes for matrix in ranker.vectors.values()) / len(ranker)

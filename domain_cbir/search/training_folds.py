@@ -21,7 +21,11 @@ class TrainingFolds:
     @classmethod
     def of(cls, store: Store, run: int | None) -> "TrainingFolds":
         """Load the folds of the run that made a profile. One that no run made has seen nothing."""
-        split = store.runs.split(run) if run else []
+        return cls.of_split(store.runs.split(run) if run else [])
+
+    @classmethod
+    def of_split(cls, split: Sequence[tuple[int, str | None, int]]) -> "TrainingFolds":
+        """Gather the folds from the id, group and fold of each item that a run saw."""
         folds = defaultdict(set)
         for item, group, fold in split:
             folds[group or lone_group(item)].add(fold)

@@ -12,7 +12,7 @@ from domain_cbir.ranking.layers import is_supervised
 from domain_cbir.ranking.ranker import Ranker, thinned
 from domain_cbir.results import Candidate, Hit, NoVote, Vote
 from domain_cbir.search.confidence import Confidence, calibrate
-from domain_cbir.search.corpus import Corpus
+from domain_cbir.search.corpus import Searchable
 from domain_cbir.search.queries import Query
 from domain_cbir.search.references import References, Regression, vote_shares, voters_among
 from domain_cbir.search.training_folds import TrainingFolds
@@ -44,7 +44,13 @@ class Voting:
     """
 
     def __init__(
-        self, corpus: Corpus, scan: Scan, named: NamedProfile, ids: set[int] | None, kind: str | None, k: int
+        self,
+        corpus: Searchable,
+        scan: Scan,
+        named: NamedProfile,
+        ids: set[int] | None,
+        kind: str | None,
+        k: int,
     ) -> None:
         self._corpus, self._scan, self._named, self._ids, self._kind = corpus, scan, named, ids, kind
         self._most_voters = min(k, VOTERS)
@@ -146,7 +152,7 @@ class Voting:
     def _profiles_by_fold(self) -> dict[int, Profile]:
         """The profile as it was learned without each fold, where the scan has the features for that."""
         named = self._named
-        by_fold = self._corpus.store.runs.learned(named.run) if named.run else {}
+        by_fold = self._corpus.learned_by(named.run) if named.run else {}
         # An imported projection may have learned from any item.
         if named.run or not is_supervised(named.profile):
             by_fold[UNSEEN] = named.profile
@@ -159,7 +165,7 @@ class Voting:
 
     @cached_property
     def _training(self) -> TrainingFolds:
-        return TrainingFolds.of(self._corpus.store, self._named.run)
+        return TrainingFolds.of_split(self._corpus.split_of(self._named.run) if self._named.run else [])
 
     @cached_property
     def _references(self) -> References:

@@ -71,6 +71,19 @@ class Processes(Workers):
         return self._own
 
 
+class LastingProcess(Processes):
+    """One process with so many `threads`. It stays however long it is idle, and so keeps what it has open."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(1)
+        self._threads = threads
+
+    def _pool(self) -> loky.ProcessPoolExecutor:
+        own = {"timeout": None, "env": _settings()["env"] | {"NUMBA_NUM_THREADS": str(self._threads)}}
+        self._own = self._own or loky.ProcessPoolExecutor(1, **_settings() | own)
+        return self._own
+
+
 class StandingProcesses(Processes):
     """Worker processes that stay for the next caller, who is spared their start."""
 

@@ -41,6 +41,12 @@ class LesionCorpus(Corpus):
     def how_to_fill(self) -> str:
         return "Mark some with `label` and a sheet of boxes, or `index` their DICOM annotations"
 
+    def digests(self) -> list[str]:
+        return self._lookups.digests()
+
+    def meta_keys(self) -> list[str]:
+        return [*super().meta_keys(), *self._lesions.kept_keys()]
+
     def entries(self, ids: Collection[int]) -> dict[int, Entry]:
         lesions = list(self._lesions.get(ids))
         items = {item.id: unranked(item) for item in self.store.items.get({one.item for one in lesions})}
@@ -67,7 +73,7 @@ class LesionCorpus(Corpus):
         return self._lookups.in_items(items)
 
     def where(self, conditions: Where | None, text: str | None = None) -> set[int] | None:
-        return lesions_where(self.store, self.domain, conditions, text)
+        return lesions_where(self.store, self.domain, conditions, text, self.keys_elsewhere)
 
     def labelled(
         self, ids: Iterable[int] | None = None, most: int = -1, kind: str | None = None

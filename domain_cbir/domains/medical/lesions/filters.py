@@ -1,5 +1,7 @@
 """Selects lesions by conditions and words, which look at a lesion first and at its item next."""
 
+from collections.abc import Sequence
+
 from domain_cbir.domain import Domain
 from domain_cbir.domains.medical.tables import MedicalStore
 from domain_cbir.search.conditions import StoredValues, Where, conditions_of, words_of
@@ -10,16 +12,19 @@ _OWN = "label", "source"
 
 
 def lesions_where(
-    store: MedicalStore, domain: Domain, where: Where | None, text: str | None
+    store: MedicalStore, domain: Domain, where: Where | None, text: str | None, other_keys: Sequence[str] = ()
 ) -> set[int] | None:
-    """Select the lesions that meet every condition and have every word. None if none is given."""
+    """Select the lesions that meet every condition and have every word. None if none is given.
+
+    `other_keys` are as for `ids_where`.
+    """
     conditions, words, lesions = conditions_of(where), words_of(text), store.lesions
     if not (conditions or words):
         return None
-    of_items, kept = [*COLUMNS, *store.items.meta_keys()], lesions.kept_keys()
+    of_items, kept = [*COLUMNS, *store.items.meta_keys(), *other_keys], lesions.kept_keys()
     keyed = by_key(conditions, list(dict.fromkeys([*_OWN, *of_items, *kept])))
     inherited = [one for key, some in keyed.items() if key not in (*_OWN, *kept) for one in some]
-    ids = set(lesions.ids(items_meeting(store, domain, inherited)))
+    ids = set(lesions.ids(items_meeting(store, domain, inherited, (), other_keys)))
     for key in keyed.keys() & {*_OWN, *kept}:
         values = lesions.values_of(key)
         stored = StoredValues(key, set(values.values()), respeller(domain, key))

@@ -19,6 +19,10 @@ class LesionLookups:
     def any(self) -> bool:
         return bool(self._db.execute("SELECT 1 FROM lesions WHERE vector_count").fetchone())
 
+    def digests(self) -> list[str]:
+        sql = "SELECT digest FROM lesions WHERE vector_count ORDER BY digest"
+        return [digest for (digest,) in self._db.execute(sql)]
+
     def in_items(self, items: Iterable[int]) -> list[int]:
         return self._ids(f"item IN {_LISTED}", json.dumps(list(items)))
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
+from typing import Any, cast
 
 from domain_cbir.domain import Box
 from domain_cbir.domains.medical.lesions.api import one_lesion
-from domain_cbir.domains.medical.lesions.corpus import LesionCorpus
 from domain_cbir.domains.medical.lesions.descriptions import describe
 from domain_cbir.domains.medical.lesions.records import SMALLEST_BOX
 from domain_cbir.domains.medical.lesions.results import LesionResult
+from domain_cbir.domains.medical.tables import MedicalStore
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile
-from domain_cbir.results import Place, Result, no_progress
-from domain_cbir.search.queries import Query, queries_for
+from domain_cbir.results import Place, Result
+from domain_cbir.search.corpus import Searchable
+from domain_cbir.search.queries import Query, stored_vectors
 from domain_cbir.search.searcher import Searcher
 from domain_cbir.store.scan_cache import Scan
 
@@ -47,7 +46,7 @@ def boxed(whole: Query, slices: tuple[int, int] | None, box: Box, row: int | Non
 
 
 def described(
-    corpus: LesionCorpus, profile: Profile, queries: Sequence[LesionQuery]
+    corpus: Searchable, profile: Profile, queries: Sequence[LesionQuery]
 ) -> Iterator[LesionQuery | str]:
     """Give each of these boxes its vectors, or yield the reason why it cannot have any."""
     places: list[Any] = [query.place for query in queries]
@@ -63,17 +62,17 @@ def described(
             yield replace(query, vectors=description.vectors, place=place, example=_stored_at(corpus, query))
 
 
-def of_stored(corpus: LesionCorpus, scan: Scan, lesion_id: int, group: str | None) -> LesionQuery:
+def of_stored(corpus: Searchable, scan: Scan, lesion_id: int, group: str | None) -> LesionQuery:
     """Make a query from the stored vectors of a lesion, whose files need not be there."""
-    if not scan.has(lesion_id := one_lesion(corpus.store, lesion_id).id):
-        raise CbirError(f"Lesion {lesion_id} has no features yet. Run `index` on its scan's folder.")
+    part, own = corpus.part_with(lesion_id)
+    if not scan.has(lesion_id := part.outer(one_lesion(cast(MedicalStore, part.corpus.store), own).id)):
+        raise CbirError(f"Lesion {own} has no features yet. Run `index` on its scan's folder.")
     hit, frames = corpus.entries([lesion_id])[lesion_id]
-    (whole,), _ = queries_for(corpus.store, corpus.domain, None, hit.id or 0, group, no_progress)
-    stored = scan.ranker.plain.frames_of(int(scan.numbers([lesion_id])[0]))
+    whole = corpus.query_of_item(hit.id or 0, group)
     return replace(
         LesionQuery(**vars(whole)),
         item=replace(whole.item, label=hit.label, labels=hit.labels, kept=hit.kept),
-        vectors={key: np.array(rows) for key, rows in stored.items()},
+        vectors=stored_vectors(scan, lesion_id),
         frames=frames,
         place=hit.place,
         example=lesion_id,
@@ -85,7 +84,7 @@ def of_stored(corpus: LesionCorpus, scan: Scan, lesion_id: int, group: str | Non
 def answered(searcher: Searcher, query: LesionQuery) -> Result:
     """Search with a query. Where no lesion can be compared with it, its result says so."""
     result = searcher.answer(query)
-    is_empty = not (result.ranking or result).hits
+    is_empty = not ((result.ranking or result).hits or result.problem)
     if is_empty and not searcher.comparable(query).any():
         return replace(result, notice=f"{none_comparable(query)}.")
     return result
@@ -96,14 +95,15 @@ def none_comparable(query: Query) -> str:
     return f"No other patient has a marked lesion on {query.kind}"
 
 
-def _stored_at(corpus: LesionCorpus, query: Query) -> int | None:
+def _stored_at(corpus: Searchable, query: Query) -> int | None:
     """The marked lesion that has this very box, if there is one."""
     if not (query.place and query.own):
         return None
-    asked, lesions = query.item.origins[query.place.frame], corpus.store.lesions
-    for lesion, boxes in lesions.described(lesions.ids(query.own, proposed=False)).items():
-        if any(
-            (at.digest, at.number, box) == (asked.digest, asked.number, query.place.box) for at, box in boxes
-        ):
-            return lesion
+    origin = query.item.origins[query.place.frame]
+    asked = origin.digest, origin.number, query.place.box
+    for part in corpus.parts:
+        lesions = cast(MedicalStore, part.corpus.store).lesions
+        for lesion, boxes in lesions.described(lesions.ids(part.inner(query.own), proposed=False)).items():
+            if any((at.digest, at.number, box) == asked for at, box in boxes):
+                return part.outer(lesion)
     return None

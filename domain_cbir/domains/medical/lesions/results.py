@@ -1,8 +1,8 @@
 """What a search for lesions returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from domain_cbir.results import Hit, Result
+from domain_cbir.results import IDS, Hit, Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +12,7 @@ class LesionHit(Hit):
     A `proposed` one was found by the program, and no person has accepted it.
     """
 
-    lesion: int
+    lesion: int = field(metadata=IDS)
     proposed: bool
     size_mm: float | None
 
@@ -44,7 +44,7 @@ class LesionResult(Result):
     If the query is a stored lesion, `lesion` is its id, and `proposed` says whether it is only a proposal.
     """
 
-    lesion: int | None = None
+    lesion: int | None = field(default=None, metadata=IDS)
     proposed: bool = False
     row: int | None = None
 

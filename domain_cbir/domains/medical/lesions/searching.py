@@ -14,9 +14,8 @@ from domain_cbir.domains.medical.tables import MedicalStore
 from domain_cbir.domains.medical.viewing import slice_views
 from domain_cbir.errors import CbirError
 from domain_cbir.results import ITEMS, Contours, Hit, Progress, Result, Results
-from domain_cbir.search.corpus import ItemCorpus
+from domain_cbir.search.corpus import ItemCorpus, Scope, Searchable
 from domain_cbir.sources import Paths
-from domain_cbir.store.database import Store
 
 if TYPE_CHECKING:  # they load Numba
     from domain_cbir.search.queries import Reading
@@ -91,19 +90,19 @@ class LesionSearch(Collection):
         return super().view_for(result)
 
     def _answer(
-        self, store: Store, asked: Any, request: "Request", progress: Progress
+        self, scope: Scope, asked: Any, request: "Request", progress: Progress
     ) -> tuple["Searcher", Results]:
         from domain_cbir.domains.medical.lesions import queries
 
-        corpus = LesionCorpus(store, self.domain)
+        corpus = scope.corpus(LESIONS)
         if not isinstance(asked, _StoredLesion | _Sheet):
             if request.box and request.corpus in (None, LESIONS):
-                return self._answer_box(corpus, asked, request, progress)
+                return self._answer_box(scope, corpus, asked, request, progress)
             if request.corpus == LESIONS:
                 raise CbirError("Lesions are found by a box, or by a stored lesion. Give one of the two.")
-            return super()._answer(store, asked, request, progress)
+            return super()._answer(scope, asked, request, progress)
         corpus.require_examples()
-        searcher = self._searcher(corpus, request, progress)
+        searcher = self._searcher(scope, corpus, request, progress)
         if isinstance(asked, _StoredLesion):
             query = queries.of_stored(corpus, searcher.scan, asked.id, request.group)
             return searcher, Results([queries.answered(searcher, query)])
@@ -112,17 +111,18 @@ class LesionSearch(Collection):
         return searcher, answer_sheet(corpus, searcher, asked.file, asked.encoding, progress)
 
     def _answer_box(
-        self, corpus: LesionCorpus, asked: Any, request: "Request", progress: Progress
+        self, scope: Scope, corpus: Searchable, asked: Any, request: "Request", progress: Progress
     ) -> tuple["Searcher", Results]:
         from domain_cbir.domains.medical.lesions import queries
-        from domain_cbir.search.queries import queries_for
 
-        notice = "The collection has no marked lesions"
+        notice = (
+            "No collection has marked lesions" if corpus.parts[1:] else "The collection has no marked lesions"
+        )
         if request.corpus == LESIONS:
             corpus.require_examples()
         if request.box and not corpus.is_empty():
-            searcher = self._searcher(corpus, request, progress)
-            found, skipped = queries_for(corpus.store, self.domain, None, asked, request.group, progress)
+            searcher = self._searcher(scope, corpus, request, progress)
+            found, skipped = corpus.queries(None, asked, request.group, progress)
             request.require_fit_for(len(found))
             box = queries.boxed(found[0], request.slices, request.box)
             if request.corpus == LESIONS or searcher.comparable(box).any():
@@ -131,7 +131,7 @@ class LesionSearch(Collection):
                     raise CbirError(f"The query cannot be searched with: {query}.")
                 return searcher, Results([queries.answered(searcher, query)], skipped)
             notice = queries.none_comparable(box)
-        searcher, results = super()._answer(corpus.store, asked, request, progress)
+        searcher, results = super()._answer(scope, asked, request, progress)
         notice += ", so the box was looked for in the pixels of similar scans."
         results[:] = [replace(result, notice=notice) for result in results]
         return searcher, results

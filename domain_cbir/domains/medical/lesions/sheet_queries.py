@@ -8,7 +8,6 @@ from typing import cast
 
 from domain_cbir.domains.medical import dicom_files
 from domain_cbir.domains.medical.lesions import masks
-from domain_cbir.domains.medical.lesions.corpus import LesionCorpus
 from domain_cbir.domains.medical.lesions.descriptions import LESIONS_AT_ONCE, describe
 from domain_cbir.domains.medical.lesions.pictures import described_frames
 from domain_cbir.domains.medical.lesions.queries import LesionQuery, answered, boxed, described
@@ -17,19 +16,20 @@ from domain_cbir.domains.medical.lesions.results import LesionResult
 from domain_cbir.domains.medical.lesions.rows import LesionRow, Unreadable, lesion_rows
 from domain_cbir.domains.medical.lesions.sheets import Locator
 from domain_cbir.domains.medical.sheets import MedicalRules
+from domain_cbir.domains.medical.tables import MedicalStore
 from domain_cbir.errors import CbirError
 from domain_cbir.indexing.originals import read_again
 from domain_cbir.labels.rows import read_table
 from domain_cbir.labels.rules import sheet_rules
 from domain_cbir.labels.table import PATH
 from domain_cbir.results import Item, NothingUsable, Progress, Result, Results, no_progress
-from domain_cbir.search.listing import items_of_group, stored_group
-from domain_cbir.search.queries import Query, queries_for
+from domain_cbir.search.corpus import Part, Searchable
+from domain_cbir.search.queries import Query
 from domain_cbir.search.searcher import Searcher
 
 
 def answer_sheet(
-    corpus: LesionCorpus, searcher: Searcher, file: Path, encoding: str | None, progress: Progress
+    corpus: Searchable, searcher: Searcher, file: Path, encoding: str | None, progress: Progress
 ) -> Results:
     """Return one result for each row, in order. That of a row which cannot be used has a `problem`."""
     sheet, results = _Sheet(corpus, file, encoding, searcher.request.group), Results()
@@ -51,8 +51,8 @@ def answer_sheet(
 class _Sheet:
     """The rows of a sheet, and the queries that they stand for. `group` is that of rows which name none."""
 
-    def __init__(self, corpus: LesionCorpus, file: Path, encoding: str | None, group: str | None) -> None:
-        self._store, self._domain, self._group = corpus.store, corpus.domain, group
+    def __init__(self, corpus: Searchable, file: Path, encoding: str | None, group: str | None) -> None:
+        self._corpus, self._domain, self._group = corpus, corpus.domain, group
         self._rules = cast(MedicalRules, sheet_rules(corpus.domain, encoding=encoding))
         self._table = table = read_table(file, self._rules)
         if not self._rules.lesion_columns.marks_lesions:
@@ -65,7 +65,7 @@ class _Sheet:
         ]
         if not self.rows:
             raise CbirError(f"{file} has no rows under its header. Add one for each box.")
-        self._whole, self._members = lru_cache(8)(self._read), lru_cache(1024)(self._members_of)
+        self._whole, self._members = lru_cache(8)(self._read), lru_cache(1024)(corpus.group_named)
 
     def query_of(self, row: LesionRow) -> LesionQuery | str:
         """Return a row's query, which has no vectors yet, or the reason why it has none."""
@@ -82,6 +82,7 @@ class _Sheet:
         if name := row.row.group or self._group:
             group, members = self._members(name)
             item, kin = replace(item, group=group), [*kin, *members]
+            whole = replace(whole, unknown_kin=None)
         frame = described_frames(lesions[0])[0]
         whole = replace(whole, item=item, kin=kin)
         return boxed(whole, (frame + 1, frame + 1), lesions[0][frame].box, row.row.number.row)
@@ -102,18 +103,31 @@ class _Sheet:
         if whole is None or has_volume or (row.instance_number is not None and whole.item.frames > 1):
             if whole and not whole.own:
                 raise Unreadable("its series is not indexed; give a box, and its slice in a column slice")
-            item, lesions = self._indexed(row)
-            return self._whole(item), lesions
+            return self._indexed(row)
         frame = self._frame_of(row, whole)
         if row.outline:
             return whole, [{frame: row.outline}]
         regions = masks.read_picture(row.mask or Path(), frame, self._size_of(whole, frame))
         return whole, masks.lesions_in(regions, row.mask_value, (1.0, 1.0), whole=bool(row.name))
 
-    def _indexed(self, row: LesionRow) -> tuple[int, list[masks.Outlines]]:
-        if self._table.key is PATH and not self._locator.matcher.find(row.row).items:
+    def _indexed(self, row: LesionRow) -> tuple[Query, list[masks.Outlines]]:
+        """Of several collections, those that have what the row names must all have the same scan."""
+        holders = [(part, one) for part, one in self._locators if one.matcher.find(row.row).items]
+        if self._table.key is PATH and not holders:
             raise Unreadable("its file is not there; give its path from the sheet's folder, or in full")
-        return self._locator.locate(row)
+        found, reasons = [], []
+        for part, locator in holders or self._locators[:1]:
+            try:
+                item, lesions = locator.locate(row)
+            except Unreadable as error:
+                reasons.append(error)
+            else:
+                found.append((self._whole(part.outer(item)), lesions))
+        if len({whole.key for whole, _ in found}) > 1:
+            raise Unreadable("it fits scans in several collections; name its slice by a path or a UID")
+        if not found:
+            raise reasons[0]
+        return found[0]
 
     def _frame_of(self, row: LesionRow, whole: Query) -> int:
         origins = whole.item.origins
@@ -141,8 +155,10 @@ class _Sheet:
         return description.scale.size
 
     def _read(self, asked: str | int) -> Query:
+        if isinstance(asked, int):
+            return self._corpus.query_of_item(asked, None)
         try:
-            queries, _ = queries_for(self._store, self._domain, None, asked, None, no_progress)
+            queries, _ = self._corpus.queries(None, asked, None, no_progress)
         except NothingUsable as error:
             reason = error.skipped[0].reason if error.skipped else "it holds no scan"
             raise Unreadable(f"its path cannot be used: {reason}") from error
@@ -157,10 +173,9 @@ class _Sheet:
         paths = (self._table.path.parent / one for one in (typed, typed.replace("\\", "/")))
         return next((str(path) for path in paths if os.path.exists(path)), None)
 
-    def _members_of(self, name: str) -> tuple[str, list[int]]:
-        members = items_of_group(self._store, self._domain, name)
-        return stored_group(self._store, self._domain, name), members
-
     @cached_property
-    def _locator(self) -> Locator:
-        return Locator(self._store, self._rules, self._table)
+    def _locators(self) -> list[tuple[Part, Locator]]:
+        return [
+            (part, Locator(cast(MedicalStore, part.corpus.store), self._rules, self._table))
+            for part in self._corpus.parts
+        ]
