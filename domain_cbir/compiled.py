@@ -1,23 +1,15 @@
-"""How kernels are compiled, and how their work is shared among the cores."""
+"""Numba settings that every kernel shares."""
 
-import os
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from numba import config, njit
+from numba import njit
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 # Sums may be reordered, which lets them vectorise. Roots and divisions stay exact.
 _FAST_MATH = {"reassoc", "nsz", "nnan", "ninf"}
-_LEAST_STEPS = 1 << 21  # of a piece of work: some tenths of a millisecond, which repays waking a thread
-_PIECES_A_THREAD = 4  # so that a thread that the system holds up leaves its share to the others
-
-Done = TypeVar("Done")
 
 
 class _KernelCache(FunctionCache):
@@ -53,46 +45,3 @@ def kernel(*, inline: bool = False) -> Callable[[Callable[..., Any]], Callable[.
         return compiled
 
     return decorate
-
-
-def shared_out(work: Callable[[slice], Done], count: int, steps: int) -> list[Done]:
-    """Do `work` on pieces of `range(count)` on all the cores, and return its results in order.
-
-    `steps` is roughly how many values each of the `count` compares or adds. The work must release the
-    interpreter's lock, as kernels do.
-
-    This stands in for Numba's own threads. Those spin while they wait for each other, which makes a search
-    many times slower on a busy machine. Here the caller works too, and waits only for pieces that have begun.
-    """
-    threads = config.NUMBA_NUM_THREADS
-    parts = min(count * steps // _LEAST_STEPS, count, threads * _PIECES_A_THREAD)
-    if parts < 2 or threads < 2:
-        return [work(slice(0, count))]
-    waiting, done = deque(range(parts)), dict[int, Done]()
-
-    def take_pieces() -> None:
-        while True:
-            try:
-                part = waiting.popleft()
-            except IndexError:
-                return
-            done[part] = work(slice(count * part // parts, count * (part + 1) // parts))
-
-    helpers = []
-    with suppress(RuntimeError):  # no thread can start, as while the program exits
-        for _ in range(min(threads, parts) - 1):
-            helpers.append(_threads_of(os.getpid()).submit(take_pieces))
-    try:
-        take_pieces()
-    finally:
-        waiting.clear()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    return [done[part] for part in range(parts)]
-
-
-@cache
-def _threads_of(process: int) -> ThreadPoolExecutor:
-    """Each process has its own, since threads do not survive `fork`."""
-    return ThreadPoolExecutor(config.NUMBA_NUM_THREADS - 1, "domain-cbir")

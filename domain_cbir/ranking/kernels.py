@@ -4,13 +4,20 @@ A scan adds to `out`, (rows, queries), the distance of each listed row of `matri
 row is summed in the same order by one thread, so equal rows tie exactly, however many threads run.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function, voidptr_t
+from numba.extending import intrinsic
 
 from domain_cbir.compiled import kernel
 
 MANHATTAN, EUCLIDEAN, ROOT, CHI_SQUARE, RELATIVE = range(5)
 _ZERO, _TINY = np.float32(0), np.float32(1e-20)
 _BATCH = 64
+_CACHE_LINE = 64  # bytes
 
 
 @kernel()
@@ -32,6 +39,8 @@ def scan_vectors(
     # A batch of rows stays in the cache while every query passes, and the distance is chosen once for it.
     for batch in range(-(-rows.size // _BATCH)):
         first, last = batch * _BATCH, min(batch * _BATCH + _BATCH, rows.size)
+        if rows[last - 1] - rows[first] != last - 1 - first:
+            _fetch_ahead(matrix, rows[first:last])
         if distance == ROOT:
             _scan_roots(out[first:last], matrix, rows[first:last], roots, weights)
             continue
@@ -51,6 +60,29 @@ def scan_vectors(
             else:
                 for place in range(first, last):
                     out[place, number] += _total(RELATIVE, matrix[rows[place]], query, weights, low, span)
+
+
+@kernel(inline=True)
+def _fetch_ahead(matrix: np.ndarray, rows: np.ndarray) -> None:
+    """Scattered rows are then on their way from memory all together, and not one after another."""
+    for row in rows:
+        first = np.intp(matrix.ctypes.data) + row * matrix.strides[0]
+        for address in range(first - first % _CACHE_LINE, first + matrix.strides[0], _CACHE_LINE):
+            _prefetch(address)
+
+
+@intrinsic
+def _prefetch(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, number, number, number])
+        to_read, into_second_level, as_data = number(0), number(2), number(1)
+        builder.call(
+            get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [builder.inttoptr(given[0], voidptr_t), to_read, into_second_level, as_data],
+        )
+
+    return types.void(types.intp), generate
 
 
 @kernel()
@@ -168,3 +200,36 @@ def mean_of_best(distances: np.ndarray, starts: np.ndarray) -> np.ndarray:
             total += best
         means[item] = total / distances.shape[1]
     return means
+
+
+@kernel()
+def scan_lists(
+    out: np.ndarray,
+    matrix: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    queries: np.ndarray,
+    distance: int,
+    weights: np.ndarray,
+    low: np.ndarray,
+    span: np.ndarray,
+) -> None:
+    """As `scan_vectors`, but query i is compared only with `rows[starts[i] : starts[i + 1]]`."""
+    for number in range(starts.size - 1):
+        first, last = starts[number], starts[number + 1]
+        query = queries[number : number + 1]
+        scan_vectors(out[first:last], matrix, rows[first:last], query, distance, weights, low, span)
+
+
+@kernel()
+def scan_codes(out: np.ndarray, codes: np.ndarray, queries: np.ndarray, step: np.float32) -> None:
+    """Add to `out`, (queries, rows), the L1 distances of uint8 codes, of which one is worth `step`."""
+    for first in range(0, codes.shape[0], _BATCH):
+        batch = codes[first : first + _BATCH]
+        for number in range(queries.shape[0]):
+            query, sums = queries[number], out[number, first : first + _BATCH]
+            for place in range(batch.shape[0]):
+                row, total = batch[place], np.int32(0)
+                for d in range(query.size):
+                    total = np.int32(total + abs(np.int32(np.int32(row[d]) - np.int32(query[d]))))
+                sums[place] += step * np.float32(total)

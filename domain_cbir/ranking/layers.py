@@ -15,11 +15,10 @@ import numpy as np
 
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile, Term
+from domain_cbir.ranking.bounds import Remember
 from domain_cbir.ranking.measure import Measure, evenly_spaced
 from domain_cbir.ranking.ranker import Ranker, Vectors, bytes_a_frame, in_pieces
 
-# Gives the array of this name, building it only if it has not been kept.
-Remember = Callable[[str, Callable[[], np.ndarray]], np.ndarray]
 MOST_ANCHORS, _ANCHOR_BYTES = 1000, 48 << 20
 # For a projection.
 FREQUENCIES, _FORMER_FREQUENCIES = 4096, 2048
@@ -134,7 +133,12 @@ class LayeredRanker(Ranker):
         else:
             mapped = remember("mapped", lambda: self._unit_vectors(plain.vectors))
         super().__init__(
-            profile, {**plain.vectors, self._name: mapped}, plain.starts, plain.measures, plain.derived
+            profile,
+            {**plain.vectors, self._name: mapped},
+            plain.starts,
+            plain.measures,
+            plain.derived,
+            plain.remembered,
         )
         halves = np.full(mapped.shape[1], 0.5, np.float32)  # which puts vectors at right angles 1 apart
         of_layer = Measure("euclidean", halves, halves, halves).times(profile.share)

@@ -1,5 +1,6 @@
-"""Runs of rows, and matrices that keep them in another order, so that more can be appended."""
+"""Runs of rows, and matrices that keep them in another order or in several parts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -35,6 +36,50 @@ class _Rearranged:
         return len(self) * self.stored[0].nbytes
 
 
+@dataclass(frozen=True, eq=False)
+class _Joined:
+    """Run i is the rows from `starts[i]`, and lies in `parts[owners[i]]` from its row `firsts[i]`."""
+
+    parts: Sequence[np.ndarray]
+    owners: np.ndarray
+    firsts: np.ndarray
+    starts: np.ndarray
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(len(self)))
+        runs = np.searchsorted(self.starts, rows, "right") - 1
+        owners, places = self.owners[runs], self.firsts[runs] + rows - self.starts[runs]
+        if np.isscalar(rows):
+            return self.parts[owners][places]
+        gathered = np.empty((len(places), self.shape[1]), self.dtype)
+        for owner in np.unique(owners):
+            gathered[owners == owner] = self.parts[owner][places[owners == owner]]
+        return gathered
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.parts[0].shape[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.parts[0].dtype
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.parts[0][0].nbytes
+
+
+def joined(
+    parts: Sequence[np.ndarray], owners: np.ndarray, firsts: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """View runs of rows of several matrices as one. The rows that are read are copied, so read few."""
+    return cast(np.ndarray, _Joined(parts, owners, firsts, starts))
+
+
 def rearranged(stored: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """View the runs of rows that begin at `firsts`, one after another. Index the view by rows alone."""
     if np.array_equal(firsts, np.cumsum(lengths) - lengths):
@@ -44,7 +89,27 @@ def rearranged(stored: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> n
 
 def as_stored(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the plain array behind a matrix, and where these rows lie in it."""
+    if isinstance(matrix, _Joined):
+        return matrix[rows], np.arange(len(rows))
     return (matrix.stored, matrix.order[rows]) if isinstance(matrix, _Rearranged) else (matrix, rows)
+
+
+def stored_runs(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the plain array behind a matrix, where each unbroken run of rows starts, and where it lies.
+
+    The starts end with the count of rows.
+    """
+    if not isinstance(matrix, _Rearranged):
+        return frozen(matrix), np.array([0, len(matrix)]), np.array([0])
+    starts = np.concatenate([[0], np.flatnonzero(np.diff(matrix.order) != 1) + 1, [len(matrix)]])
+    return frozen(matrix.stored), starts, matrix.order[starts[:-1]]
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """Return a read-only view, so that arrays in memory and on disk share one compiled kernel."""
+    view = np.ascontiguousarray(array).view(np.ndarray)
+    view.flags.writeable = False
+    return view
 
 
 def runs_of(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from domain_cbir.compiled import shared_out
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Term
 from domain_cbir.ranking import kernels
-from domain_cbir.ranking.matrices import as_stored
+from domain_cbir.ranking.matrices import as_stored, frozen
+from domain_cbir.threads import shared_out
 
 SAMPLE_FRAMES = 512
 _SAMPLE_BYTES = 64 << 20
 _PIVOTS = 32
+_STEPS_TO_REACH_A_ROW = 128
 _NOISE = 1e-9  # scaling a mean distance below this up to 1 could overflow float32
 _KERNEL_CODES = {
     "manhattan": kernels.MANHATTAN,
@@ -75,6 +77,15 @@ class Measure:
             return self
         return replace(self, weights=(self.weights * np.divide(parts, np.mean(parts))).astype(np.float32))
 
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """The factors after which `straightened` values lie a plain L1 or L2 distance apart."""
+        return self.weights.astype(float) ** (0.5 if self.distance == "euclidean" else 1)
+
+    def straightened(self, frames: np.ndarray) -> np.ndarray:
+        """Return the values whose differences are weighed: for `root` the roots, and else themselves."""
+        return np.copysign(np.sqrt(np.abs(frames)), frames) if self.distance == "root" else frames
+
     def add_to(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
         """Add to `out`, (rows, queries), the distance of these rows of `matrix` from each query."""
         width, count = matrix.shape[1], len(self.weights)
@@ -97,9 +108,13 @@ class Measure:
                 [self._in_blocks(queries), self.weights],
             )
         else:
-            scan, stored = kernels.scan_vectors, _frozen(matrix)
-            rest = [_frozen(queries), _KERNEL_CODES[self.distance], self.weights, self.low, self.span]
-        shared_out(lambda some: scan(out[some], stored, rows[some], *rest), len(rows), queries.size)
+            scan, stored = kernels.scan_vectors, frozen(matrix)
+            rest = [frozen(queries), _KERNEL_CODES[self.distance], self.weights, self.low, self.span]
+        shared_out(
+            lambda some: scan(out[some], stored, rows[some], *rest),
+            len(rows),
+            queries.size + _STEPS_TO_REACH_A_ROW,
+        )
 
     def between(self, frames: np.ndarray, queries: np.ndarray) -> np.ndarray:
         """Return distances as (frames, queries)."""
@@ -120,7 +135,7 @@ class Measure:
             )
         else:
             code = _KERNEL_CODES[self.distance]
-            gaps = kernels.value_gaps(_frozen(matrix), rows, _frozen(query), code, self.low, self.span)
+            gaps = kernels.value_gaps(frozen(matrix), rows, frozen(query), code, self.low, self.span)
         return gaps * self.weights
 
     def pooled(self, frames: np.ndarray, parts: Sequence[float]) -> np.ndarray:
@@ -137,17 +152,10 @@ class Measure:
         return Measure("manhattan", weights, weights, weights)
 
     def _in_blocks(self, frames: np.ndarray) -> np.ndarray:
-        return _frozen(frames).reshape(len(frames), len(self.weights), -1)
+        return frozen(frames).reshape(len(frames), len(self.weights), -1)
 
 
 def evenly_spaced(count: int, most: int) -> np.ndarray:
     """Choose up to `most` of 0..count-1, each from the middle of an equal share."""
     taken = min(count, most)
     return (2 * np.arange(taken) + 1) * count // (2 * taken)
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view, so that arrays in memory and on disk share one compiled kernel."""
-    view = np.ascontiguousarray(array).view(np.ndarray)
-    view.flags.writeable = False
-    return view

@@ -1,27 +1,27 @@
 """Ranks items, each a run of frames, by how well they match a query's frames."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.features.profile import Profile, Term
+from domain_cbir.features.profile import Profile
 from domain_cbir.ranking import kernels
+from domain_cbir.ranking.bounds import Bounds, Derive, Remember, Vectors
 from domain_cbir.ranking.matrices import item_rows
 from domain_cbir.ranking.measure import Measure, evenly_spaced
-
-Vectors = Mapping[str, np.ndarray]  # by `Term.key`, each (frames, values)
-# Gives, by a name that says all it depends on, the matrix that a function makes of every frame's vectors.
-Derive = Callable[[str, Callable[[Vectors], np.ndarray]], np.ndarray]
 
 SAME_PICTURE, UNRELATED = 1e-6, 1.0  # distances: 0 but for rounding, and that of a random pair
 EXHAUSTIVE_PAIRS = 5_000_000  # beyond this many pairs of frames, a series is shortlisted first
 LONGEST_EXACT = 16  # frames of a query that is never shortlisted
 # For each round of a shortlist: the query's frames, each item's, and the items kept, as a base and for a hit.
 ROUNDS = (8, 12, 400, 8), (16, None, 50, 2)
-_FEWEST_TO_BOUND = 256
+_FEWEST_TO_BOUND, _SEARCHES_WITHOUT_BOUNDS = 256, 2
+_LIKELY_FOR_A_HIT = 4  # items compared first, to learn how near the hits are
+_FAR = np.finfo(np.float32).max
 _SLACK = 1e-5  # far more than rounding can lift a bound above its distance
 _BYTES_AT_ONCE, _FRAMES_AT_ONCE = 32 << 20, 1024
 _PAIRS_AT_ONCE = 1 << 20
@@ -55,12 +55,12 @@ class Ranker:
         starts: np.ndarray | None = None,
         measures: Sequence[Measure] | None = None,
         derive: Derive | None = None,
+        remember: Remember | None = None,
     ) -> None:
         self.profile, self.vectors = profile, vectors
-        self._derive, self._derived = derive, dict[str, np.ndarray]()
-        self._pools_pay = derive is not None  # if they are stored, or from the second search on
+        self._derive, self._remember, self._derived = derive, remember, dict[str, np.ndarray]()
+        self._searches = 0
         count = self._checked_count(vectors)
-        self._every_row = np.arange(count)
         self.starts = np.arange(count + 1) if starts is None else _checked_starts(np.asarray(starts), count)
         self._one_frame_each = len(self) == count
         fitted = measures or [Measure.fit(term, vectors[term.key]) for term in profile.terms]
@@ -80,6 +80,14 @@ class Ranker:
         """The ranker by the features alone, without anything that was learned on top of them."""
         return self
 
+    @cached_property
+    def _every_row(self) -> np.ndarray:
+        return np.arange(self.starts[-1])
+
+    def reweighted(self, profile: Profile) -> "Ranker":
+        """Return the ranker of the same frames and scales, by the same features with other weights."""
+        return Ranker(profile, self.vectors, self.starts, self.measures, self.derived, self.remembered)
+
     def prepared(self, query: Vectors) -> Vectors:
         """Return the query as this ranker compares it, which saves each later call from preparing it."""
         return query
@@ -97,15 +105,14 @@ class Ranker:
         if k < 1:
             raise CbirError(f"Cannot return {k} items. Ask for at least 1.")
         among = None if among is None else self._checked_items(among)
-        count, candidates = self._checked_count(query), len(self) if among is None else len(among)
-        pairs = count * candidates * len(self._every_row) / len(self)
-        if pairs > EXHAUSTIVE_PAIRS and count > LONGEST_EXACT and not exact:
-            among = self._shortlist(query, k, among)
-        if count == 1 and self._one_frame_each and candidates > max(_FEWEST_TO_BOUND, 4 * k):
-            if self._pools_pay:
-                among = self._not_ruled_out(query, k, among)
-            self._pools_pay = True
-        distances = self.distances(query, among)
+        return self._nearest_of(query, k, among if exact else self._shortlist(query, k, among))
+
+    def _nearest_of(self, query: Vectors, k: int, among: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Exactly. A ranker whose items lie elsewhere overrides this and `item_distances`."""
+        if self._bounds_pay(k, len(self) if among is None else len(among)):
+            among, distances = self._not_ruled_out(query, k, among)
+        else:
+            distances = self.distances(query, among)
         best = smallest(distances, k)
         return best if among is None else among[best], distances[best]
 
@@ -115,7 +122,7 @@ class Ranker:
         among = None if among is None else self._checked_items(among)
         if self._one_frame_each and count == 1:
             return self.frame_distances(query, self._every_row if among is None else among)[:, 0]
-        return self._item_distances(query, np.arange(len(self)) if among is None else among)
+        return self.item_distances(query, np.arange(len(self)) if among is None else among)
 
     def frame_distances(self, query: Vectors, rows: np.ndarray) -> np.ndarray:
         """Return distances as (rows, query frames), for a prepared query whose shape is not checked."""
@@ -180,33 +187,73 @@ class Ranker:
             )
         return self._derived[name]
 
-    def _shortlist(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray:
+    def remembered(self, name: str, build: Callable[[], np.ndarray]) -> np.ndarray:
+        """Return a rough fit to the frames, which may have been made before some of them came or went."""
+        if name not in self._derived:
+            self._derived[name] = self._remember(name, build) if self._remember else build()
+        return self._derived[name]
+
+    def _shortlist(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray | None:
+        count, candidates = self._checked_count(query), len(self) if among is None else len(among)
+        pairs = count * candidates * int(self.starts[-1]) / len(self)
+        if count <= LONGEST_EXACT or pairs <= EXHAUSTIVE_PAIRS:
+            return among
         items = np.arange(len(self)) if among is None else among
         for probes, frames, base, per_hit in ROUNDS:
             keep = base + per_hit * k
             if len(items) > 2 * keep:
-                rough = self._item_distances(thinned(query, probes), items, frames)
+                rough = self.item_distances(thinned(query, probes), items, frames)
                 items = items[np.sort(smallest(rough, keep))]
         return items
 
-    def _not_ruled_out(self, query: Vectors, k: int, among: np.ndarray | None) -> np.ndarray | None:
-        """For single frames. Blocks are long, and their pools bound the distance at little cost."""
-        if not any(measure.distance == "blocks" for _, measure in self._weighted):
-            return among
-        rows = self._every_row if among is None else among
-        bounds = np.zeros((len(rows), 1), np.float32)
-        for term, measure in self._weighted:
-            ours, theirs = query[term.key], self.vectors[term.key]
-            if measure.distance == "blocks":
-                pool = partial(_pools, term, measure)
-                ours, theirs = pool(query), self.derived(f"pools {term.key} {term.parts}", pool)
-                measure = measure.of_pools(ours.shape[1])
-            measure.add_to(bounds, theirs, rows, ours)
-        likely = self.frame_distances(query, rows[smallest(bounds[:, 0], 2 * k)])
-        return rows[bounds[:, 0] <= np.sort(likely[:, 0])[k - 1] * (1 + _SLACK) + _SLACK]
+    def _bounds_pay(self, k: int, candidates: int) -> bool:
+        """Unless they are stored, they are made only for a ranker that is asked again and again."""
+        if candidates <= max(_FEWEST_TO_BOUND, 4 * k) or 2 * self._bounds.cost > candidates / len(self):
+            return False
+        self._searches += 1
+        return self._derive is not None or self._searches > _SEARCHES_WITHOUT_BOUNDS
 
-    def _item_distances(self, query: Vectors, items: np.ndarray, most: int | None = None) -> np.ndarray:
-        lengths = (self.starts[items + 1] - self.starts[items]).clip(max=most or len(self._every_row))
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds(self._weighted, self.vectors, self.profile.terms, self.derived, self.remembered)
+
+    def _not_ruled_out(
+        self, query: Vectors, k: int, among: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return some items that include the `k` nearest, with distances that are right for those.
+
+        The items with the lowest bounds are compared first. None whose bound is beyond the k-th of their
+        distances can be among the nearest.
+        """
+        count = self._checked_count(query)
+        of_rows = self._bounds.of_frames(query, 0)
+        of_items = self._least_of_each(of_rows)
+        if count > 1:
+            others = (self._least_of_each(self._bounds.of_frames(query, frame)) for frame in range(1, count))
+            of_items = reduce(np.add, others, of_items) / np.float32(count)
+        bounds = of_items if among is None else of_items[among]
+
+        def within(limit: float) -> tuple[np.ndarray, np.ndarray]:
+            places = np.flatnonzero(bounds <= limit)
+            items = places if among is None else among[places]
+            if count > 1:
+                return items, self.item_distances(query, items)
+            if self._one_frame_each:
+                return items, self.frame_distances(query, items)[:, 0]
+            rows, runs = item_rows(self.starts, items)
+            distances, close = np.full((len(rows), 1), _FAR), of_rows[rows] <= limit
+            distances[close] = self.frame_distances(query, rows[close])
+            return items, kernels.mean_of_best(distances, runs)
+
+        likely = within(bounds[smallest(bounds, _LIKELY_FOR_A_HIT * k)[-1]])[1]
+        return within(_kth_smallest(likely, k) * (1 + _SLACK) + _SLACK)
+
+    def _least_of_each(self, of_rows: np.ndarray) -> np.ndarray:
+        return of_rows if self._one_frame_each else np.minimum.reduceat(of_rows, self.starts[:-1])
+
+    def item_distances(self, query: Vectors, items: np.ndarray, most: int | None = None) -> np.ndarray:
+        """Return the distance from a prepared query to each of `items`, by up to `most` of its frames."""
+        lengths = (self.starts[items + 1] - self.starts[items]).clip(max=most or self.starts[-1])
         batch_of_item = np.cumsum(lengths) * self._checked_count(query) // _PAIRS_AT_ONCE
         distances = []
         for batch in np.split(items, np.flatnonzero(np.diff(batch_of_item)) + 1):
@@ -257,10 +304,6 @@ def in_pieces(
         yield function({key: matrix[rows[first : first + step]] for key, matrix in vectors.items()})
 
 
-def _pools(term: Term, measure: Measure, frames: Vectors) -> np.ndarray:
-    return measure.pooled(frames[term.key], term.parts)
-
-
 def _checked_starts(starts: np.ndarray, count: int) -> np.ndarray:
     whole = starts.ndim == 1 and starts.size and starts.dtype.kind in "iu"
     if not (whole and starts[0] == 0 and starts[-1] == count and (starts[:-1] < starts[1:]).all()):
@@ -271,7 +314,12 @@ def _checked_starts(starts: np.ndarray, count: int) -> np.ndarray:
 def smallest(distances: np.ndarray, k: int) -> np.ndarray:
     """Return the places of the `k` smallest distances, in order. Ties go to the earlier place."""
     # The k-th smallest of a sample is no smaller than that of the whole, so it cuts away nothing needed.
-    sample = distances[:: max(1, len(distances) // (k * 2048))]
-    limit = np.partition(sample, k - 1)[k - 1] if k < len(sample) else np.inf
-    close = np.flatnonzero(distances <= limit)
+    sample = distances[:: max(1, math.isqrt(len(distances) // k) // 2)]
+    close = np.flatnonzero(distances <= _kth_smallest(sample, k))
+    if len(sample) < len(distances):
+        close = close[distances[close] <= _kth_smallest(distances[close], k)]
     return close[np.argsort(distances[close], kind="stable")[:k]]
+
+
+def _kth_smallest(distances: np.ndarray, k: int) -> float:
+    return np.partition(distances, k - 1)[k - 1] if k <= len(distances) else np.inf

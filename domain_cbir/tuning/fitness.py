@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from domain_cbir.compiled import kernel, shared_out
+from domain_cbir.compiled import kernel
 from domain_cbir.errors import CbirError
 from domain_cbir.evaluation import metrics, splits
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.ranking.parts import Splitter, parts_by_frame
 from domain_cbir.ranking.ranker import Ranker, thinned
+from domain_cbir.threads import shared_out
 
 _OF_PRECISION_AND_RECALL: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "precision": lambda precision, recall: precision,

@@ -28,10 +28,10 @@ def test_bounds_rule_out_most_photos_and_none_of_the_nearest(seed, k, weighted, 
     ranker = Ranker(profile, {key: rows[1:] for key, rows in vectors.items()})
     query, among = {key: rows[:1] for key, rows in vectors.items()}, np.arange(0, 600, 1 + filtered)
     gaps = np.abs(blocks[1:].astype(int) - blocks[0]).sum(axis=2) @ parts
-    _, found = (ranker.nearest(query, k, among=among if filtered else None)[0] for _ in ("plain", "bound"))
+    *_, found = (ranker.nearest(query, k, among=among if filtered else None)[0] for _ in range(3))
     assert gaps[found].tolist() == np.sort(gaps[among])[:k].tolist()
     assert found[0] == 299 + filtered
-    assert len(ranker._not_ruled_out(query, k, None)) < 150
+    assert len(ranker._not_ruled_out(query, k, None)[0]) < 150
 
 
 def test_pools_are_weighted_sums():

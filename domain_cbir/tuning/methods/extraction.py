@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from domain_cbir.compiled import shared_out
 from domain_cbir.evaluation import splits
 from domain_cbir.evaluation.labelled import Labelled
 from domain_cbir.features.blocks import FULL_BLOCK
@@ -23,6 +22,7 @@ from domain_cbir.ranking.matrices import runs_of
 from domain_cbir.ranking.measure import Measure, evenly_spaced
 from domain_cbir.ranking.parts import or_equal
 from domain_cbir.results import Progress
+from domain_cbir.threads import shared_out
 from domain_cbir.tuning.dataset import Dataset
 from domain_cbir.tuning.fitness import TrainingQueries
 from domain_cbir.tuning.methods import extraction_kernels
