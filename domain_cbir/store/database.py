@@ -37,6 +37,7 @@ from domain_cbir.store.sessions import Sessions
 from domain_cbir.store.settings import Settings
 from domain_cbir.store.side_folders import side_folder
 from domain_cbir.store.vectors import VectorTable
+from domain_cbir.threads import one_blas_thread
 
 
 class Store:
@@ -201,4 +202,5 @@ def opened(path: Path) -> Iterator[Store]:
                 raise ReadOnly(
                     f"{path} is read-only, and must be upgraded once. Open a copy that can be written."
                 ) from error
-        yield getattr(part(store.settings["domain"], "tables"), "STORE", Store)(path, db)
+        with one_blas_thread():  # here, since all work on a collection is done while it is open
+            yield getattr(part(store.settings["domain"], "tables"), "STORE", Store)(path, db)

@@ -199,7 +199,7 @@ class ScanCache:
             if fitted_on
             else [self._measure(term, vectors[term.key]) for term in profile.terms]
         )
-        ranker = Ranker(features_of(profile), vectors, starts, measures, derive)
+        ranker = Ranker(features_of(profile), vectors, starts, measures, derive, self.remember_for_good)
         if not isinstance(profile, LayeredProfile):
             return ranker
         whose = definition_of(replace(profile, share=1))
