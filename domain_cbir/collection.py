@@ -391,6 +391,7 @@ class Collection(Notebook):
         """Return the id of each item, and the `Ranker` that holds their vectors in that order."""
         with self._reading() as store:
             scan = self._scanning(self._filled_corpus(store, corpus), profile)[0]
+            scan.lease.renew()  # for good, since the caller may use it at any time
             return scan.ids.tolist(), scan.ranker
 
     def previews(self, origins: Iterable[Origin], side: int = 256) -> Iterator[tuple[Origin, Preview]]:
@@ -752,9 +753,13 @@ class Collection(Notebook):
         return Searcher(corpus, scan, named, request, progress)
 
     def _scanning(self, corpus: Corpus, profile: str | None) -> tuple["Scan", NamedProfile]:
+        """Return a scan that may be used until the corpus's store closes."""
         named, scan = profiles.find(corpus, profile), self._scans.get(corpus.name)
-        if not scan or (scan.revision, scan.ranker.profile) != (corpus.settings["revision"], named.profile):
-            scan = self._scans[corpus.name] = corpus.cache().scan(named.profile)
+        wanted = corpus.settings["revision"], named.profile
+        if not (
+            scan and (scan.revision, scan.ranker.profile) == wanted and scan.is_renewed_for(corpus.store)
+        ):
+            scan = self._scans[corpus.name] = corpus.cache().scan(named.profile).lent_to(corpus.store)
         return scan, named
 
     def _new_features(

@@ -5,16 +5,16 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from sqlite_utils import Database
 
 from domain_cbir.errors import CbirError
 from domain_cbir.permissions import make_private_folder
 from domain_cbir.registry import part
-from domain_cbir.store import migrations, side_folders
+from domain_cbir.store import cache_sweep, migrations, side_folders
 from domain_cbir.store.atomic_files import partial_name
 from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.connection import (
@@ -35,9 +35,11 @@ from domain_cbir.store.profiles import Profiles
 from domain_cbir.store.runs import Runs
 from domain_cbir.store.sessions import Sessions
 from domain_cbir.store.settings import Settings
-from domain_cbir.store.side_folders import side_folder
 from domain_cbir.store.vectors import VectorTable
 from domain_cbir.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from domain_cbir.store.scan_cache import CorpusTables
 
 
 class Store:
@@ -52,6 +54,11 @@ class Store:
         self.files, self.vectors = Files(db, self.calibrations), VectorTable(db, self.calibrations)
         self.items, self.sessions = Items(db, self.calibrations), Sessions(db)
         self.integrity, self.erasure = Integrity(db), Erasure(db)
+        self.at_close = ExitStack()
+
+    def corpora(self) -> list["CorpusTables"]:
+        """Return the tables of each corpus that the scan cache may hold."""
+        return [self]
 
     def domain_readers(self) -> dict[str, Callable[[], object]]:
         """Return a function that reads all of each kind of the domain's own records, for `check`."""
@@ -77,16 +84,13 @@ class Store:
         return migrations.format_of(self._db)
 
     def latest_tokens(self) -> tuple[str, ...]:
-        """Read the revisions and eras as they are now, though this connection may be at an earlier moment."""
+        """Read `Settings.tokens` as they are now, though this connection may be at an earlier moment."""
         with connected(self.path) as db, db.atomic():
             return Settings(db).tokens()
 
     def drop_stale_cache(self) -> list[Path]:
-        """Delete the cache of earlier revisions, and return the files that would not go."""
-        # Listed first, so that no file of a revision that comes meanwhile is taken for stale.
-        files, current = list(side_folder(self.path).glob("*-*")), self.latest_tokens()
-        in_use = (*current, side_folders.REWRITTEN)  # and its journal
-        return side_folders.delete([file for file in files if not file.name.startswith(in_use)])
+        """Erase from the cache what the collection has lost, and return the files that still hold any."""
+        return cache_sweep.sweep(self)
 
     def drop_abandoned_caches(self) -> list[Path]:
         """Delete the caches and uploads that no collection is beside, and return what would not go."""
@@ -202,5 +206,6 @@ def opened(path: Path) -> Iterator[Store]:
                 raise ReadOnly(
                     f"{path} is read-only, and must be upgraded once. Open a copy that can be written."
                 ) from error
-        with one_blas_thread():  # here, since all work on a collection is done while it is open
-            yield getattr(part(store.settings["domain"], "tables"), "STORE", Store)(path, db)
+        store = getattr(part(store.settings["domain"], "tables"), "STORE", Store)(path, db)
+        with one_blas_thread(), store.at_close:  # all work on a collection is done while it is open
+            yield store

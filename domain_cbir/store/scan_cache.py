@@ -1,7 +1,7 @@
 """The matrices that a search scans: derived from the store, memory-mapped, and safe to delete.
 
-None is ever stale. A matrix holds rows by the fingerprints of items, and grows with the collection. All
-else is small, and has the collection's revision in its name.
+None is ever stale. A matrix holds rows by the fingerprints of items, and follows the collection in place.
+All else is small, and has the collection's revision in its name.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -22,15 +22,17 @@ from domain_cbir.ranking.measure import Measure
 from domain_cbir.ranking.ranker import Ranker, Vectors, in_pieces
 from domain_cbir.sources import digest_of
 from domain_cbir.store.atomic_files import is_as_saved, save_array
+from domain_cbir.store.cache_sweep import FIT, LAYOUT, clear, drop_outdated_files, features_named
 from domain_cbir.store.database import Store
+from domain_cbir.store.leases import Lease
 from domain_cbir.store.profiles import Profiles, definition_of
-from domain_cbir.store.row_files import RowsOf, growing_matrix, is_as_written, stored_matrix
+from domain_cbir.store.row_files import RowFile, RowsOf, locked
 from domain_cbir.store.settings import Settings
 from domain_cbir.store.side_folders import side_folder
 
-_LAYOUT = 3  # raise it when a file of the same name would hold other values
 _BYTES_AT_ONCE = 16 << 20
 _LATEST_OF_A_KIND = 8
+_MOST_BYTES_READ = 32 << 20  # a larger array is mapped, which on Windows keeps it from being deleted
 
 
 class StoredVectors(Protocol):
@@ -64,7 +66,8 @@ class CorpusTables(Protocol):
 class Scan:
     """The ranker of one revision of a corpus, and the id of each of its examples.
 
-    `lately` holds arrays that were worked out from it, since a read-only disk cannot.
+    `lately` holds arrays that were worked out from it, since a read-only disk cannot. No row that it
+    maps is erased while its `lease` is held, which is for as long as it lives unless it is `lent_to` a store.
     """
 
     revision: str
@@ -72,6 +75,16 @@ class Scan:
     ranker: Ranker
     lately: dict[Path, np.ndarray] = field(default_factory=dict, repr=False)
     _settled: "Scan | None" = None
+    lease: Lease = field(default_factory=Lease, repr=False)
+
+    def lent_to(self, store: Store) -> Self:
+        """Let a new scan be used only until the store closes, and after that by way of `is_renewed_for`."""
+        store.at_close.callback(self.lease.give_back)
+        return self
+
+    def is_renewed_for(self, store: Store) -> bool:
+        """Lend it again, unless rows have been erased from its files since."""
+        return self.lease.renew() and bool(self.lent_to(store))
 
     @property
     def settled(self) -> "Scan":
@@ -99,25 +112,26 @@ class ScanCache:
         tables = tables or store
         self._store, self._folder = store, side_folder(store.path)
         self._vectors, self._profiles = tables.vectors, tables.profiles
-        self._revision, self._era = tables.settings["revision"], tables.settings.era
+        self._tables, self._revision = tables, tables.settings["revision"]
+        self._era, self._removal = tables.settings.era, tables.settings.removal
 
     def scan(self, profile: Profile) -> Scan:
         """Return the scan by this profile. The corpus must not be empty."""
-        layout = self._layout
+        layout, lease = self._layout, Lease()
         vectors = {
             key: self._matrix(
-                _matrix_name(term), term.dtype, layout, partial(self._stored_rows, term, layout[0])
+                _matrix_name(term), [key], layout, partial(self._stored_rows, term, layout[0]), lease
             )
             for key, term in profile.extractors.items()
         }
         is_settled = self.remember("settled", lambda: ~np.isin(layout[0], self._vectors.provisional()))
         if is_settled.all() or not is_settled.any():
-            return Scan(self._revision, layout[0], self._ranker(profile, layout, vectors))
+            return Scan(self._revision, layout[0], self._ranker(profile, layout, vectors, lease), lease=lease)
         part, rows = layout[:, is_settled], np.flatnonzero(is_settled.repeat(layout[1]))
         of_part = {key: rearranged(*as_stored(one, rows), np.ones_like(rows)) for key, one in vectors.items()}
-        settled = Scan(self._revision, part[0], self._ranker(profile, part, of_part, name="settled "))
-        ranker = self._ranker(profile, layout, vectors, fitted_on=settled.ranker.plain)
-        return Scan(self._revision, layout[0], ranker, _settled=settled)
+        settled = Scan(self._revision, part[0], self._ranker(profile, part, of_part, lease, name="settled "))
+        ranker = self._ranker(profile, layout, vectors, lease, fitted_on=settled.ranker.plain)
+        return Scan(self._revision, layout[0], ranker, _settled=settled, lease=lease)
 
     def scan_of_all_features(self) -> Scan:
         return self.scan(Profile(tuple(self._profiles.kept_features().values())))
@@ -131,7 +145,7 @@ class ScanCache:
 
         It outlasts what is forgotten, so it must be rounded until it holds no value of any one frame.
         """
-        return self._loaded_or_built(Path(f"{self._stem(self._era, name)}.fit.npy"), build)
+        return self._loaded_or_built(Path(f"{self._stem(self._era, name)}{FIT}"), build)
 
     def remember_lately(
         self, scan: Scan, kind: str, name: str, build: Callable[[], np.ndarray]
@@ -154,8 +168,8 @@ class ScanCache:
 
     def is_damaged(self) -> bool:
         """Whether any of its files differs from what was written."""
-        for pattern, is_sound in ("*.npy", is_as_saved), ("*.rows", is_as_written):
-            for path in self._folder.glob(f"*-v{_LAYOUT}-{pattern}"):
+        for pattern, is_sound in ("*.npy", is_as_saved), ("*.rows", _are_as_written):
+            for path in self._folder.glob(f"*-{LAYOUT}-{pattern}"):
                 with suppress(FileNotFoundError):  # outdated this instant
                     if not is_sound(path):
                         return True
@@ -167,8 +181,7 @@ class ScanCache:
         return [term.title for term in terms if len(self._layout[0]) and not self._is_sound(term)]
 
     def clear(self) -> None:
-        for path in self._folder.glob("*-*"):
-            path.unlink(missing_ok=True)
+        clear(self._folder)
 
     @cached_property
     def _layout(self) -> np.ndarray:
@@ -179,6 +192,7 @@ class ScanCache:
         profile: Profile,
         layout: np.ndarray,
         vectors: Vectors,
+        lease: Lease,
         *,
         fitted_on: Ranker | None = None,
         name: str = "",
@@ -191,8 +205,7 @@ class ScanCache:
             def rows_of(places: np.ndarray) -> Iterator[np.ndarray]:
                 return in_pieces(function, vectors, runs_of(starts[places], lengths[places]))
 
-            dtype = next(in_pieces(function, vectors, np.arange(1))).dtype
-            return self._matrix(name + derived, dtype, layout, rows_of)
+            return self._matrix(name + derived, vectors, layout, rows_of, lease)
 
         measures = (
             fitted_on.measures
@@ -213,21 +226,31 @@ class ScanCache:
 
     def _loaded_or_built(self, path: Path, build: Callable[[], np.ndarray]) -> np.ndarray:
         with suppress(OSError, ValueError, EOFError):  # absent or cut short
-            return np.asarray(np.load(path, mmap_mode="r"))
+            array = np.asarray(np.load(path, "r" if path.stat().st_size > _MOST_BYTES_READ else None))
+            array.flags.writeable = False
+            return array
         array = build()
         with suppress(OSError):  # on a full or read-only disk, memory will do
             if self._revision in self._store.latest_tokens():
-                self._store.drop_stale_cache()
+                drop_outdated_files(self._store)
                 save_array(path, array)
         return array
 
     def _matrix(
-        self, name: str, dtype: np.dtype[np.generic], layout: np.ndarray, rows_of: RowsOf
+        self, name: str, keys: Iterable[str], layout: np.ndarray, rows_of: RowsOf, lease: Lease
     ) -> np.ndarray:
-        _, lengths, fingerprints = layout
-        with suppress(OSError):
-            if self._era in self._store.latest_tokens():  # or it would put back what was just removed
-                return growing_matrix(self._stem(self._era, name), dtype, fingerprints, lengths, rows_of)
+        """Map the rows of these examples, which are made of the features `keys`. New ones are appended."""
+        (_, lengths, fingerprints), stem = layout, self._stem(self._era, name)
+        if (matrix := _stored_matrix(stem, layout, lease)) is not None:
+            return matrix
+        with suppress(OSError), locked(self._folder):
+            # Asked under the lock, so that a removal either stops this or is swept after it.
+            is_current = {self._era, self._removal} <= set(self._store.latest_tokens())
+            if is_current:
+                file = RowFile.at(stem) or RowFile(stem, self._removal, features_named(self._tables, keys))
+                file.add(fingerprints, lengths, rows_of)
+            if (matrix := _stored_matrix(stem, layout, lease)) is not None:
+                return matrix
         return np.concatenate(list(rows_of(np.arange(len(lengths)))))
 
     def _stored_rows(self, term: Term, ids: np.ndarray, places: np.ndarray) -> Iterator[np.ndarray]:
@@ -250,8 +273,8 @@ class ScanCache:
         )
 
     def _is_sound(self, term: Term) -> bool:
-        ids, lengths, fingerprints = self._layout
-        cached = stored_matrix(self._stem(self._era, _matrix_name(term)), term.dtype, fingerprints, lengths)
+        ids = self._layout[0]
+        cached = _stored_matrix(self._stem(self._era, _matrix_name(term)), self._layout, Lease())
         first = 0
         for rows in self._stored_rows(term, ids, np.arange(len(ids))):
             as_cached = cached is None or np.array_equal(cached[first : first + len(rows)], rows)
@@ -270,7 +293,21 @@ class ScanCache:
         return Measure(term.distance, weights, *np.split(ranges, 2))
 
     def _stem(self, token: str, name: str) -> Path:
-        return self._folder / f"{token}-v{_LAYOUT}-{digest_of(name.encode())[:16]}"
+        digest = digest_of(f"{self._tables.settings.prefix} {name}".encode())
+        return self._folder / f"{token}-{LAYOUT}-{digest[:16]}"
+
+
+def _stored_matrix(stem: Path, layout: np.ndarray, lease: Lease) -> np.ndarray | None:
+    """Map the rows of these examples in their order, or return None unless the file has them all."""
+    with suppress(FileNotFoundError):  # its pass was withdrawn this instant
+        return file.matrix(layout[2], layout[1], lease) if (file := RowFile.at(stem)) else None
+    return None
+
+
+def _are_as_written(rows: Path) -> bool:
+    """A file of rows that no table names is never read."""
+    file = RowFile.at(rows.with_name(rows.name.rpartition("-")[0]))
+    return not (file and file.rows == rows) or file.are_rows_sound()
 
 
 def _matrix_name(term: Term) -> str:

@@ -66,7 +66,7 @@ def forget(
             erase_searches(store.connection, searches)
             delete_copies(copies_among(store, traces.sources))  # while a failure still brings the rows back
             regroup(store, domain, links)
-            store.settings.new_revision()
+            store.settings.new_revision(shrunk=True)
             store.settings.update(unswept="yes")
         _sweep(store, progress)
     return _report(store, traces, related, searches, erased=True)

@@ -7,20 +7,9 @@ import pytest
 from domain_cbir import Collection
 from domain_cbir.store import database
 from domain_cbir.store.scan_cache import ScanCache
-from domain_cbir.store.vectors import VectorTable
 from tests.builders import write_album, write_photo, write_scan
 from tests.domains.cotton.lab import flat, lint, save
 from tests.tuning.samples import swatches
-
-
-@pytest.fixture
-def rows_read(monkeypatch):
-    """How many items' vectors were read through SQL, by each call."""
-    counts, original = [], VectorTable.of_frames
-    monkeypatch.setattr(
-        VectorTable, "of_frames", lambda *given: counts.append(len(given[2])) or original(*given)
-    )
-    return counts
 
 
 def ranking(collection, query):

@@ -49,10 +49,14 @@ def test_only_rereading_finds_decay_that_left_the_times_alone(album, tmp_path):
 
 def test_one_bit_in_any_file_of_the_cache_is_found_and_the_cache_is_made_anew(album, tmp_path):
     cache, before = tmp_path / "photos.db-cache", album.search(1)
-    count = len(list(cache.glob("*-*")))
+
+    def files():
+        return sorted([*cache.glob("*.npy"), *cache.glob("*.rows")])
+
+    count = len(files())
     assert count == 11  # the items, four arrays of the search, and each feature's rows, table and scale
     for number in range(count):
-        path = sorted(cache.glob("*-*"))[number]
+        path = files()[number]
         flip(path, -9)
         assert [problem.part for problem in album.check().problems] == ["cache"], path.name
         assert Collection.open(album.path).search(1) == before

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlite_utils import Database
 
@@ -15,6 +16,9 @@ from domain_cbir.store.database import Store
 from domain_cbir.store.items import Items
 from domain_cbir.store.profiles import Profiles
 from domain_cbir.store.settings import Settings
+
+if TYPE_CHECKING:
+    from domain_cbir.store.scan_cache import CorpusTables
 
 
 class PacsTables:
@@ -92,6 +96,9 @@ class MedicalStore(Store):
         self.lesion_notes: list[str] = []  # about those that lost slices in this connection's assemblies
         settings = Settings(db, "lesion_")
         self.lesions = Lesions(self.connection, settings, Profiles(db, LESIONS, settings))
+
+    def corpora(self) -> list["CorpusTables"]:
+        return [self, self.lesions]
 
     def domain_readers(self) -> dict[str, Callable[[], object]]:
         lesions = self.lesions

@@ -110,9 +110,9 @@ def renew_lesions(store: MedicalStore, domain: Domain, workers: Pool, progress: 
         if not stays:
             lesions.settings.update(features=str(wanted))
             lesions.profiles.activate(DEFAULT)
-            lesions.settings.new_revision()
+            lesions.settings.new_revision(shrunk=True)
         if lesions.vectors.keep_only(terms):
-            lesions.settings.new_revision()
+            lesions.settings.new_revision(shrunk=True)
     store.drop_stale_cache()
     return [
         f"Lesion {lesion} is not searched until `index` can read it: {reason}."

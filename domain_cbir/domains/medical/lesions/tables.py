@@ -49,7 +49,7 @@ _HAVING_FEATURES = f"""
 
 
 class Lesions(ItemFrames):
-    """Reads and writes lesions. Their `settings` hold their own features, revision and era.
+    """Reads and writes lesions. Their `settings` hold their own features and revision.
 
     A lesion is lost while none of its slices is in its item. It is kept, but not listed or searched.
     """
