@@ -204,6 +204,12 @@ class Corpus(Searchable):
 
         return ScanCache(self.store, self)
 
+    def scan(self, profile: Profile, kept: "Scan | None") -> "Scan":
+        """Return its scan by this profile. One that was `kept` from an earlier search serves if it holds."""
+        if kept and (kept.revision, kept.ranker.profile) == (self.settings["revision"], profile):
+            return kept
+        return self.cache().scan(profile)
+
     @abstractmethod
     def how_to_fill(self) -> str:
         """Return the advice for a user who finds it empty, without a full stop."""

@@ -129,7 +129,7 @@ class Voting:
         profile = Profile(tuple(terms))
         if profile == plain.profile:
             return plain
-        return Ranker(profile, plain.vectors, plain.starts, plain.measures, plain.derived)
+        return plain.reweighted(profile)
 
     def _confidence(self, *, untuned: bool, by_slice: bool) -> Confidence | None:
         if (untuned, by_slice) not in self._confidences:
