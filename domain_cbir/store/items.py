@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 from sqlite_utils import Database
 
@@ -37,6 +38,16 @@ _FILE_NAME = """(
     SELECT file_name(CAST(coalesce(member, files.file) AS BLOB))
     FROM placements JOIN files ON files.id = placements.file WHERE item = items.id AND position = 0
 )"""
+
+
+class Identity(NamedTuple):
+    """An item's `key`, the hash of the ID in its files, and its group, which a label file may have given."""
+
+    item: int
+    key: str
+    stated_id: str | None
+    group: str | None
+    is_given: bool
 
 
 class Items:
@@ -119,6 +130,24 @@ class Items:
 
     def key_of(self, item: int) -> str:
         return str(self._db.execute("SELECT key FROM items WHERE id = ?", [item]).fetchone()[0])
+
+    def identities(self, ids: Iterable[int]) -> list[Identity]:
+        """Return what tells these items, and their groups, in another collection. They are in order of id."""
+        sql = f"""
+            SELECT id, key, stated_id, "group", "group" IS NOT found_group FROM items
+            WHERE id IN {_LISTED} ORDER BY id
+        """
+        return [Identity(*row) for row in self._db.execute(sql, [json.dumps(list(ids))])]
+
+    def with_keys(self, keys: Iterable[str]) -> list[int]:
+        return self._ids(f"key IN {_LISTED}", [json.dumps(list(keys))])
+
+    def keys_in_scan_order(self) -> list[str]:
+        return [key for (key,) in self._db.execute("SELECT key FROM items ORDER BY key")]
+
+    def has_given_groups(self) -> bool:
+        """Whether a label file has put any item in another group than its files do."""
+        return bool(self._db.execute('SELECT 1 FROM items WHERE "group" IS NOT found_group').fetchone())
 
     def places(self) -> Iterator[tuple[int, int, Source]]:
         """Each item's id with the id and place of each of its files, duplicates included.

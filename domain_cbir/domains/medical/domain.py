@@ -12,6 +12,7 @@ from domain_cbir.domains.medical import dicom_files, key_images, patients, pictu
 from domain_cbir.domains.medical.cases import descriptors
 from domain_cbir.domains.medical.nifti import volumes
 from domain_cbir.domains.medical.nifti.modalities import StatedModalities
+from domain_cbir.domains.medical.nifti.names import VolumeName
 from domain_cbir.domains.medical.pacs.client import PacsClient
 from domain_cbir.domains.medical.pictures import plane_of
 from domain_cbir.domains.medical.slices import MAX_FRAMES, Slice, decode_slices
@@ -63,6 +64,13 @@ class Medical(Domain):
 
             return open_volume(data, secret, path, self._open_dataset)
         return self._open_dataset(dicom_files.parse(data), secret)
+
+    def evidence_under(self, secrets: Sequence[bytes], data: bytes, path: str) -> list[Evidence | None]:
+        if volumes.starts_like_nifti(data):
+            return [VolumeName.of(path).evidence(secret, is_mask=False) for secret in secrets]
+        dataset = dicom_files.parse(data)
+        tags = Tags(dataset, dataset.file_meta)
+        return [patients.evidence_of(tags, secret) for secret in secrets]
 
     def as_stated(self, data: bytes, path: str, digest: str) -> bytes:
         if not volumes.starts_like_nifti(data):
