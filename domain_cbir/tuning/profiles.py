@@ -116,7 +116,7 @@ def activate(corpus: Corpus, name: str | None, progress: Progress, *, won: Run |
             if won:
                 store.runs.save(won)
             if corpus.vectors.keep_only(corpus.profiles.kept_features()):
-                corpus.settings.new_revision()  # so that the cache lets go of them too
+                corpus.settings.new_revision(shrunk=True)  # so that the cache lets go of them too
         store.drop_stale_cache()
     return named
 
