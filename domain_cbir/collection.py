@@ -754,12 +754,8 @@ class Collection(Notebook):
 
     def _scanning(self, corpus: Corpus, profile: str | None) -> tuple["Scan", NamedProfile]:
         """Return a scan that may be used until the corpus's store closes."""
-        named, scan = profiles.find(corpus, profile), self._scans.get(corpus.name)
-        wanted = corpus.settings["revision"], named.profile
-        if not (
-            scan and (scan.revision, scan.ranker.profile) == wanted and scan.is_renewed_for(corpus.store)
-        ):
-            scan = self._scans[corpus.name] = corpus.cache().scan(named.profile).lent_to(corpus.store)
+        named = profiles.find(corpus, profile)
+        scan = self._scans[corpus.name] = corpus.scan(named.profile, self._scans.get(corpus.name))
         return scan, named
 
     def _new_features(

@@ -205,10 +205,11 @@ class Corpus(Searchable):
         return ScanCache(self.store, self)
 
     def scan(self, profile: Profile, kept: "Scan | None") -> "Scan":
-        """Return its scan by this profile. One that was `kept` from an earlier search serves if it holds."""
-        if kept and (kept.revision, kept.ranker.profile) == (self.settings["revision"], profile):
+        """Return its scan by this profile, for use until its store closes. It is `kept`, if that holds."""
+        wanted = self.settings["revision"], profile
+        if kept and (kept.revision, kept.ranker.profile) == wanted and kept.is_renewed_for(self.store):
             return kept
-        return self.cache().scan(profile)
+        return self.cache().scan(profile).lent_to(self.store)
 
     @abstractmethod
     def how_to_fill(self) -> str:
