@@ -1,11 +1,13 @@
-"""Numba settings that every kernel shares."""
+"""What all kernels share: Numba's settings, and the means to spell a few steps in LLVM's own terms."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from llvmlite import ir
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.cgutils import get_or_insert_function
 from numba.core.runtime import rtsys
 
 # Sums may be reordered, which lets them vectorise. Roots and divisions stay exact.
@@ -45,3 +47,15 @@ def kernel(*, inline: bool = False) -> Callable[[Callable[..., Any]], Callable[.
         return compiled
 
     return decorate
+
+
+def llvm_address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, element: Any) -> Any:
+    """In an intrinsic, point to the `index`-th value of the LLVM type `element` in a contiguous array."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, element.as_pointer()), [index])
+
+
+def llvm_call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
+    """In an intrinsic, call one of the functions that LLVM has for every kind of processor."""
+    kind = ir.FunctionType(returns, [value.type for value in values])
+    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function, voidptr_t
 from numba.extending import intrinsic
 
-from domain_cbir.compiled import kernel
+from domain_cbir.compiled import kernel, llvm_call
 
 MANHATTAN, EUCLIDEAN, ROOT, CHI_SQUARE, RELATIVE = range(5)
 _ZERO, _TINY = np.float32(0), np.float32(1e-20)
@@ -74,13 +73,9 @@ def _fetch_ahead(matrix: np.ndarray, rows: np.ndarray) -> None:
 @intrinsic
 def _prefetch(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        number = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, number, number, number])
-        to_read, into_second_level, as_data = number(0), number(2), number(1)
-        builder.call(
-            get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
-            [builder.inttoptr(given[0], voidptr_t), to_read, into_second_level, as_data],
-        )
+        for_reading, into_second_level, as_data = map(ir.IntType(32), (0, 2, 1))
+        pointer = builder.inttoptr(given[0], ir.IntType(8).as_pointer())
+        llvm_call(builder, "prefetch.p0", ir.VoidType(), pointer, for_reading, into_second_level, as_data)
 
     return types.void(types.intp), generate
 
@@ -219,17 +214,3 @@ def scan_lists(
         first, last = starts[number], starts[number + 1]
         query = queries[number : number + 1]
         scan_vectors(out[first:last], matrix, rows[first:last], query, distance, weights, low, span)
-
-
-@kernel()
-def scan_codes(out: np.ndarray, codes: np.ndarray, queries: np.ndarray, step: np.float32) -> None:
-    """Add to `out`, (queries, rows), the L1 distances of uint8 codes, of which one is worth `step`."""
-    for first in range(0, codes.shape[0], _BATCH):
-        batch = codes[first : first + _BATCH]
-        for number in range(queries.shape[0]):
-            query, sums = queries[number], out[number, first : first + _BATCH]
-            for place in range(batch.shape[0]):
-                row, total = batch[place], np.int32(0)
-                for d in range(query.size):
-                    total = np.int32(total + abs(np.int32(np.int32(row[d]) - np.int32(query[d]))))
-                sums[place] += step * np.float32(total)

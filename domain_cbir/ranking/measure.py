@@ -100,6 +100,23 @@ class Measure:
         else:
             self._scan(out, stored, places, queries)
 
+    def add_to_lists(
+        self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, starts: np.ndarray, queries: np.ndarray
+    ) -> None:
+        """Add to `out` the distance of `rows[starts[i] : starts[i + 1]]` from query i. Not for blocks."""
+        (stored, places), code = as_stored(matrix, rows), _KERNEL_CODES[self.distance]
+        kernels.scan_lists(
+            out.reshape(-1, 1),
+            frozen(stored),
+            places,
+            starts,
+            frozen(queries),
+            code,
+            self.weights,
+            self.low,
+            self.span,
+        )
+
     def _scan(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
         if self.distance == "blocks":
             scan, stored, rest = (

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.features.profile import Profile
+from domain_cbir.features.profile import Profile, Term
 from domain_cbir.ranking import kernels
 from domain_cbir.ranking.bounds import Bounds, Derive, Remember, Vectors
 from domain_cbir.ranking.matrices import item_rows
@@ -21,7 +22,7 @@ LONGEST_EXACT = 16  # frames of a query that is never shortlisted
 ROUNDS = (8, 12, 400, 8), (16, None, 50, 2)
 _FEWEST_TO_BOUND, _SEARCHES_WITHOUT_BOUNDS = 256, 2
 _LIKELY_FOR_A_HIT = 4  # items compared first, to learn how near the hits are
-_FAR = np.finfo(np.float32).max
+FAR = np.finfo(np.float32).max
 _SLACK = 1e-5  # far more than rounding can lift a bound above its distance
 _BYTES_AT_ONCE, _FRAMES_AT_ONCE = 32 << 20, 1024
 _PAIRS_AT_ONCE = 1 << 20
@@ -79,6 +80,11 @@ class Ranker:
     def plain(self) -> "Ranker":
         """The ranker by the features alone, without anything that was learned on top of them."""
         return self
+
+    @property
+    def weighted(self) -> list[tuple[Term, Measure]]:
+        """The terms whose distances add up to that of two frames, each with its measure as weighted."""
+        return self._weighted
 
     @cached_property
     def _every_row(self) -> np.ndarray:
@@ -241,12 +247,12 @@ class Ranker:
             if self._one_frame_each:
                 return items, self.frame_distances(query, items)[:, 0]
             rows, runs = item_rows(self.starts, items)
-            distances, close = np.full((len(rows), 1), _FAR), of_rows[rows] <= limit
+            distances, close = np.full((len(rows), 1), FAR), of_rows[rows] <= limit
             distances[close] = self.frame_distances(query, rows[close])
             return items, kernels.mean_of_best(distances, runs)
 
         likely = within(bounds[smallest(bounds, _LIKELY_FOR_A_HIT * k)[-1]])[1]
-        return within(_kth_smallest(likely, k) * (1 + _SLACK) + _SLACK)
+        return within(with_slack(_kth_smallest(likely, k)))
 
     def _least_of_each(self, of_rows: np.ndarray) -> np.ndarray:
         return of_rows if self._one_frame_each else np.minimum.reduceat(of_rows, self.starts[:-1])
@@ -283,6 +289,11 @@ class Ranker:
         if items.size and not (whole and items.min() >= 0 and items.max() < len(self)):
             raise CbirError(f"Items must be named by whole numbers from 0 to {len(self) - 1}.")
         return items.astype(np.intp, copy=False)
+
+
+def with_slack(distance: Any) -> Any:
+    """Return the limit within which lies the bound of whatever is this near."""
+    return distance * (1 + _SLACK) + _SLACK
 
 
 def thinned(query: Vectors, most: int) -> Vectors:

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
-from domain_cbir.compiled import kernel
+from domain_cbir.compiled import kernel, llvm_address, llvm_call
 from domain_cbir.ranking.matrices import stored_runs
 from domain_cbir.ranking.measure import Measure, evenly_spaced
 from domain_cbir.threads import shared_out
@@ -157,14 +156,10 @@ def _sum_gaps(typing: Any, totals: Any, at: Any, codes: Any, row: Any, query: An
         bytes_, shorts, longs = (ir.VectorType(ir.IntType(bits), WIDTH) for bits in (8, 16, 32))
 
         def address(argument: int, index: Any, kind: Any) -> Any:
-            data = context.make_array(signature.args[argument])(context, builder, given[argument]).data
-            return builder.gep(builder.bitcast(data, kind.as_pointer()), [index])
+            return llvm_address(context, builder, signature.args[argument], given[argument], index, kind)
 
         def called(name: str, *values: Any) -> Any:
-            kind = ir.FunctionType(shorts, [value.type for value in values])
-            return builder.call(
-                get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}i16"), values
-            )
+            return llvm_call(builder, f"{name}.v{WIDTH}i16", shorts, *values)
 
         def sums_of_pairs(left: Any, right: Any, count: int) -> Any:
             lanes = (ir.VectorType(ir.IntType(32), count)(list(range(odd, 2 * count, 2))) for odd in (0, 1))

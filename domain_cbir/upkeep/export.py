@@ -12,8 +12,8 @@ import numpy as np
 
 from domain_cbir.domain import Domain
 from domain_cbir.errors import CbirError
+from domain_cbir.ranking.batches import nearest_to_each
 from domain_cbir.ranking.matrices import runs_of
-from domain_cbir.ranking.ranker import smallest
 from domain_cbir.registry import part
 from domain_cbir.results import Item, Progress
 from domain_cbir.spelling import listed
@@ -25,8 +25,6 @@ from domain_cbir.tables.arrays import Column, Table, save_csv, save_npz
 _TABLES = ("labels", "features", "rankings")
 _SAVERS = {"csv": save_csv, "npz": save_npz}
 FORMATS = tuple(_SAVERS)
-# Reading a photo's vectors takes far longer than comparing them, so many queries share one pass.
-_QUERIES_AT_ONCE, _DISTANCES_AT_ONCE = 128, 8 << 20
 
 
 @dataclass(frozen=True)
@@ -108,25 +106,13 @@ class Export:
     def _nearest_to_each(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each item's hits and their distances, as a search among the wanted items gives them."""
         ranker, numbers = self.scan.ranker, self.scan.numbers(self.ids)
-        among = np.sort(numbers)
-        masks = (self._of_other_groups(item, among) for item in self.ids)
-        if ranker.starts[-1] > len(ranker) or any(one.distance == "blocks" for one in ranker.measures):
-            for number, mask in zip(numbers, masks, strict=True):  # a search of these skips most items
-                yield ranker.nearest(ranker.frames_of(number), self.k, among=among[mask])
-            return
-        step = int(np.clip(_DISTANCES_AT_ONCE // len(ranker), 1, _QUERIES_AT_ONCE))
-        for first in range(0, len(numbers), step):
-            queries = list(map(ranker.frames_of, numbers[first : first + step]))
-            for distances in ranker.distances_from_each(queries, among):
-                others = np.flatnonzero(next(masks))
-                best = others[smallest(distances[others], self.k)]
-                yield among[best], distances[best]
+        groups = self.store.items.groups_of(self.ids)
 
-    def _of_other_groups(self, item: int, among: np.ndarray) -> np.ndarray:
-        """A mask over `among`."""
-        allowed = np.ones(len(self.scan.ids), bool)
-        allowed[self.scan.numbers([item, *self.store.items.grouped_with([item])])] = False
-        return allowed[among]
+        def kin(number: int) -> np.ndarray:
+            item = int(self.scan.ids[number])
+            return self.scan.numbers([item, *(self.store.items.grouped_with([item]) if groups[item] else [])])
+
+        return nearest_to_each(ranker, numbers, np.sort(numbers), kin, self.k)
 
 
 def tables_of(domain: Domain) -> tuple[str, ...]:
