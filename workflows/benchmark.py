@@ -14,9 +14,9 @@ from workflows.common.running import WorkFolder, run, working_in
 from workflows.common.tables import print_table
 from workflows.inputs import archive
 from workflows.inputs.sets import DataFolder
-from workflows.speed import filter_speed, growth, index_speed, lesion_speed, search_speed
+from workflows.speed import command_speed, filter_speed, growth, index_speed, lesion_speed, search_speed
 
-Part = StrEnum("Part", ["indexing", "search", "archive", "lesions", "filters", "growth"])
+Part = StrEnum("Part", ["indexing", "search", "commands", "archive", "lesions", "filters", "growth"])
 
 
 def main(
@@ -48,12 +48,16 @@ def _rows(
         yield from (row(data) for row in index_speed.ROWS)
     if Part.search in parts:
         yield from (search_speed.cotton_row(data, work, count) for count in (photos, 10 * photos))
-        yield search_speed.weighted_row(1_000_000)
+        yield search_speed.weighted_row(volumes, work, 1_000_000)
+        yield search_speed.export_row(data, work, 10_000)
+    if Part.commands in parts:
+        yield from command_speed.command_rows(data)
     if Part.archive in parts:
         small = archive.grown_to(series // 10, work / f"series-{series // 10}.db", volumes)
         if not (path := work / f"series-{series}.db").exists():
             shutil.copy(small.path, path)
         large = archive.grown_to(series, path, volumes)
+        yield search_speed.slice_row(large, volumes, work, search_speed.QUERIES)
         yield search_speed.series_row(large, volumes, work, search_speed.QUERIES)
         yield from growth.process_rows(large, volumes, work)
         yield growth.adding_row(large, small, volumes)

@@ -41,7 +41,7 @@ def nearest_to_each(
             others = among[~np.isin(among, barred(query))]
             yield ranker.nearest(ranker.frames_of(query), k, among=others)
         return
-    table, step = _CodedItems(ranker, among), int(np.clip(_BOUNDS_AT_ONCE // len(among), 8, _QUERIES_AT_ONCE))
+    table, step = _CodedItems(ranker, among), min(_BOUNDS_AT_ONCE // len(among), _QUERIES_AT_ONCE)
     for first in range(0, len(queries), step * _BATCHES_A_ROUND):
         some = queries[first : first + step * _BATCHES_A_ROUND]
         yield from table.nearest(some, list(map(barred, some.tolist())), k, step)

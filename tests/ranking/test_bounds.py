@@ -106,7 +106,7 @@ def test_a_sketch_bounds_the_distance_whatever_it_was_fitted_to(distance, random
     add_bounds = sketches.bounder(grid, measure, sketches.codes_of(grid, measure, frames))
     for query in (frames[:1], frames[1:2] + 0.01, frames[2:3] * -1000):
         add_bounds(found := np.zeros(200, np.float32), query)
-        distances = vector_twin(distance.upper(), np.float64(frames), query, weights, weights, weights)
+        distances = vector_twin(distance.upper(), np.float64(frames), query, weights, 0, 1)
         assert (found <= distances * (1 + 2e-6)).all()
 
 

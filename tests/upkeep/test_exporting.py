@@ -10,9 +10,8 @@ from PIL import Image
 
 from domain_cbir import CbirError, Collection, Picture, Profile
 from domain_cbir.features.picture import WORKING_SIDE
-from domain_cbir.ranking.ranker import Ranker
+from domain_cbir.ranking import batches
 from domain_cbir.tables import arrays as tables
-from domain_cbir.upkeep import export
 from tests.builders import write_labels, write_photo, write_scan
 from tests.tuning.samples import swatches
 
@@ -90,9 +89,9 @@ def test_photos_share_passes_over_the_collection_and_rank_as_alone(tmp_path, mon
         for item in items
         for hit in photos.search(item.id, k=2, where=where)[0].hits
     ]
-    passes, scan = [], Ranker.frame_distances
-    monkeypatch.setattr(Ranker, "frame_distances", lambda *given: passes.append(1) or scan(*given))
-    monkeypatch.setattr(export, "_QUERIES_AT_ONCE", 4)
+    passes, scan = [], batches.scan_codes
+    monkeypatch.setattr(batches, "scan_codes", lambda *given: passes.append(1) or scan(*given))
+    monkeypatch.setattr(batches, "_QUERIES_AT_ONCE", 4)
     arrays = np.load(*photos.export(tmp_path / "out", "rankings", "npz", k=2, where=where))
     assert list(zip(*(column.tolist() for column in arrays.values()), strict=True)) == alone
     assert len(passes) == math.ceil(len(items) / 4)

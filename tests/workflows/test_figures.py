@@ -32,12 +32,12 @@ def in_this_process(monkeypatch):
 def test_the_benchmark_finds_the_same_items_as_faiss(real_data, tmp_path, monkeypatch):
     monkeypatch.setattr(search_speed, "QUERIES", 3)
     monkeypatch.setattr(search_speed, "_MOST_EXTRACTED", 12)
-    for row in search_speed.cotton_row(real_data, tmp_path, 260), search_speed.weighted_row(5000):
-        assert row[4].endswith("same top 10 in 3 of 3")
+    assert search_speed.cotton_row(real_data, tmp_path, 260)[4].endswith("same top 10 in 3 of 3")
+    assert search_speed.export_row(real_data, tmp_path, 30)[4].endswith("same top 10 in 30 of 30")
 
 
 @pytest.mark.usefixtures("in_this_process")
-def test_faiss_ranks_an_archive_as_the_exhaustive_search_does(real_data, tmp_path):
+def test_faiss_ranks_an_archive_as_the_exhaustive_search_does(real_data, tmp_path, monkeypatch):
     volumes = archive.real_volumes(real_data)
     collection = archive.grown_to(10, tmp_path / "a.db", volumes)
     ranker = collection.ranker()[1]
@@ -46,5 +46,9 @@ def test_faiss_ranks_an_archive_as_the_exhaustive_search_does(real_data, tmp_pat
         ranker.nearest(one)[0].tolist() for one in queries
     ]
     assert "recall@10 1.000" in search_speed.series_row(collection, volumes, tmp_path, 2)[4]
+    assert "recall@10 1.000" in search_speed.slice_row(collection, volumes, tmp_path, 2)[4]
+    monkeypatch.setattr(search_speed, "QUERIES", 4)
+    monkeypatch.setattr(search_speed, "_MOST_SERIES", 4)
+    assert search_speed.weighted_row(volumes, tmp_path, 20_000)[4].endswith("same top 10 in 4 of 4")
     growth.adding_row(collection, collection, volumes, count=1)
     assert collection.info().items == 18

@@ -4,21 +4,24 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
 from domain_cbir import Collection, Measure, Picture, Profile, Ranker
-from workflows.inputs import archive
+from workflows.inputs import archive, perturbed
 from workflows.measuring.memory import with_peak_megabytes
 from workflows.measuring.timing import seconds_of
+from workflows.peers.flat_search import FlatOnAllCores
 
 K, QUERIES = 10, 20
 _BLOCKS = Profile.parse("lab_blocks")
 _ACROSS = 22
 _MOST_EXTRACTED = 980
 _HITS_OF_A_SLICE = 1000
-_ROWS_AT_ONCE = 500
+_MOST_SERIES, _SLICES_EXTRACTED = 1000, 20
+_ROUNDS = 3
 
 Row = tuple[str, ...]
 _Side = tuple[tuple[float, list[list[int]]], float]  # the median seconds and each query's hits; the peak MB
@@ -38,10 +41,47 @@ def cotton_row(data: Path, work: Path, photos: int) -> Row:
     return _row(f"cotton query, {photos:,} photos of 484 blocks x 128 bins", "FAISS flat L1", ours, theirs)
 
 
-def weighted_row(count: int) -> Row:
-    """Every vector is scanned, so the time does not depend on the values, which are synthetic."""
-    ours, theirs = (with_peak_megabytes(side, count) for side in (_our_weighted, _faiss_weighted))
+def weighted_row(volumes: list[archive.Volume], work: Path, count: int) -> Row:
+    """The vectors are `method5` of perturbed real slices, and each value has a random weight."""
+    path, real = work / "weighted.npy", _method5_of_series(volumes, work, min(count // 100, _MOST_SERIES))
+    queries, random = real[:QUERIES, _SLICES_EXTRACTED // 2], np.random.default_rng(0)
+    np.save(path, _between_neighbours(real[QUERIES:], count, random))
+    weights = "/".join(f"{one:.3f}" for one in random.uniform(0.01, 1, real.shape[2]))
+    profile = Profile.parse(f"btc_wavelet_zernike:parts={weights}")
+    ours, theirs = (with_peak_megabytes(side, profile, path, queries) for side in (_our_scan, _faiss_scan))
+    path.unlink()
     return _row(f"weighted query, {count:,} vectors of 68 values", "FAISS flat L2", ours, theirs)
+
+
+def slice_row(collection: Collection, volumes: list[archive.Volume], work: Path, queries: int) -> Row:
+    """Ours is a whole `search` with a slice that `read` gave. FAISS gets its vectors, and finds slices."""
+    files = [
+        archive.write_series(archive.perturbed(volumes, n, 1), n, work / "one-slice")
+        for n in range(10**6, 10**6 + queries)
+    ]
+    asked = Collection.at(work / "one-slice.db", "medical")
+    asked.index(files)
+    ids, ranker = asked.ranker()
+    vectors = [
+        ranker.frames_of(ids.index(item.id)) for item in sorted(asked.items(), key=lambda one: one.paths)
+    ]
+    ours = with_peak_megabytes(_our_slice, collection.path, files)
+    theirs = with_peak_megabytes(_faiss_slice, collection.path, vectors)
+    recall = np.mean(
+        [np.isin(whole, found).mean() for found, whole in zip(ours[0][1], theirs[0][1], strict=True)]
+    )
+    work_done = f"one slice against {collection.info().frames:,}, a whole `search`"
+    return _row(work_done, "FAISS flat L1", ours, theirs, f"recall@{K} {recall:.3f} over {queries} queries")
+
+
+def export_row(data: Path, work: Path, photos: int) -> Row:
+    """Ours is a whole `export` of the rankings, as CSV and NumPy files. FAISS only searches."""
+    if not (path := work / f"photos-{photos}.db").exists():
+        with TemporaryDirectory(dir=work) as folder:
+            perturbed.save_photos(data, Path(folder), photos)
+            Collection.at(path, "photo").index(folder)
+    ours, theirs = (with_peak_megabytes(side, path) for side in (_our_rankings, _faiss_rankings))
+    return _row(f"`export` of all rankings, {photos:,} photos", "FAISS flat L1, in one batch", ours, theirs)
 
 
 def series_row(collection: Collection, volumes: list[archive.Volume], work: Path, queries: int) -> Row:
@@ -104,37 +144,92 @@ def _our_blocks(path: Path, queries: np.ndarray) -> tuple[float, list[list[int]]
 
 
 def _faiss_blocks(path: Path, queries: np.ndarray) -> tuple[float, list[list[int]]]:
-    import faiss
-
-    stored = np.load(path)
-    index = faiss.IndexFlat(stored.shape[1], faiss.METRIC_L1)
-    index.add(stored.astype(np.float32))
-    return _timed(lambda query: index.search(query[None].astype(np.float32), K)[1][0], queries)
+    stored = np.load(path, mmap_mode="r")
+    index = FlatOnAllCores("L1", len(stored), lambda rows: stored[rows])
+    return _timed(lambda query: index.search(query[None], K)[1][0], queries)
 
 
-def _weighted(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    random = np.random.default_rng(0)
-    return (
-        random.random((count, 68), np.float32),
-        random.random((QUERIES, 68), np.float32),
-        random.random(68, np.float32),
+def _method5_of_series(volumes: list[archive.Volume], work: Path, series: int) -> np.ndarray:
+    """As (series, slices, values), with `QUERIES` series more."""
+    if not (path := work / f"method5-{series}.npy").exists():
+        with TemporaryDirectory(dir=work) as folder:
+            for number in range(series + QUERIES):
+                archive.write_series(
+                    archive.perturbed(volumes, number, _SLICES_EXTRACTED), number, Path(folder, "files")
+                )
+            collection = Collection.at(Path(folder, "method5.db"), "medical")
+            collection.index(Path(folder, "files"), features="method5")
+            (rows,) = collection.ranker()[1].vectors.values()
+            np.save(path, np.reshape(rows, (series + QUERIES, _SLICES_EXTRACTED, -1)))
+    return np.load(path)
+
+
+def _between_neighbours(series: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Points on the lines between neighbouring slices, as thinner slices would give, in no order."""
+    owners, places = (
+        random.integers(len(series), size=count),
+        random.integers(series.shape[1] - 1, size=count),
     )
+    along = random.random((count, 1), np.float32)
+    return series[owners, places] * (1 - along) + series[owners, places + 1] * along
 
 
-def _our_weighted(count: int) -> tuple[float, list[list[int]]]:
-    (stored, queries, weights), profile = _weighted(count), Profile.parse("method5")
+def _our_scan(profile: Profile, path: Path, queries: np.ndarray) -> tuple[float, list[list[int]]]:
     (key,) = profile.extractors
-    ranker = Ranker(profile, {key: stored}, measures=[Measure("euclidean", weights, weights, weights)])
+    ranker = Ranker(profile, {key: np.load(path)})
     return _timed(lambda query: ranker.nearest({key: query[None]}, K)[0], queries)
 
 
-def _faiss_weighted(count: int) -> tuple[float, list[list[int]]]:
+def _faiss_scan(profile: Profile, path: Path, queries: np.ndarray) -> tuple[float, list[list[int]]]:
     """FAISS has no weights, so it is handed vectors that are already multiplied by them."""
+    (term,), stored = profile.terms, np.load(path, mmap_mode="r")
+    scales = np.sqrt(Measure.fit(term, stored).with_parts(term.parts).weights)
+    index = FlatOnAllCores("L2", len(stored), lambda rows: stored[rows] * scales)
+    return _timed(lambda query: index.search(query[None], K)[1][0], queries * scales)
+
+
+def _our_slice(path: Path, files: list[Path]) -> tuple[float, list[list[int]]]:
+    collection = Collection.open(path)
+    readings = [collection.read(file)[0] for file in files]
+    return _timed(lambda one: np.array([hit.id for hit in collection.search(one, K)[0].hits]), readings)
+
+
+def _faiss_slice(path: Path, queries: Sequence[Mapping[str, np.ndarray]]) -> tuple[float, list[list[int]]]:
+    ids, ranker = Collection.open(path).ranker()
+    index, owners = _flat_of(ranker), np.repeat(ids, np.diff(ranker.starts))
+
+    def search(query: np.ndarray) -> np.ndarray:
+        """The series of the nearest slices. There are enough of those for `K` whole series."""
+        rows = index.search(query, min(K * archive.SLICES, len(owners)))[1][0]
+        return np.array(list(dict.fromkeys(owners[rows].tolist()))[:K])
+
+    return _timed(search, [_for_faiss(ranker, query) for query in queries])
+
+
+def _our_rankings(path: Path) -> tuple[float, list[list[int]]]:
+    collection, seconds = Collection.open(path), []
+    for _ in range(1 + _ROUNDS):
+        with TemporaryDirectory() as folder:
+            seconds.append(seconds_of(partial(collection.export, folder, "rankings", k=K)))
+            with np.load(Path(folder, "rankings.npz")) as table:
+                hits = np.sort(table["id"].reshape(-1, K)).tolist()
+    return statistics.median(seconds[1:]), hits
+
+
+def _faiss_rankings(path: Path) -> tuple[float, list[list[int]]]:
+    """With a batch of queries, FAISS uses all the cores by itself."""
     import faiss
 
-    (stored, queries, weights), index = _weighted(count), faiss.IndexFlatL2(68)
-    index.add(stored * np.sqrt(weights))
-    return _timed(lambda query: index.search(query[None], K)[1][0], queries * np.sqrt(weights))
+    ids, ranker = Collection.open(path).ranker()
+    stored = _for_faiss(ranker, {key: np.asarray(rows) for key, rows in ranker.vectors.items()})
+    index = faiss.IndexFlat(stored.shape[1], faiss.METRIC_L1)
+    index.add(stored)
+    seconds, found = _timed(lambda batch: index.search(batch, K + 1)[1], [stored] * (1 + _ROUNDS))
+    others = {
+        item: [ids[row] for row in rows if ids[row] != item]
+        for item, rows in zip(ids, np.array(found[0]).tolist(), strict=True)
+    }
+    return seconds, [sorted(others[item][:K]) for item in sorted(ids)]
 
 
 def _our_series(
@@ -145,17 +240,8 @@ def _our_series(
 
 
 def _faiss_series(path: Path, queries: Sequence[Mapping[str, np.ndarray]]) -> tuple[float, list[list[int]]]:
-    import faiss
-
     ranker = Collection.open(path).ranker()[1]
-    owners = np.repeat(np.arange(len(ranker)), np.diff(ranker.starts))
-    index = faiss.IndexFlat(_for_faiss(ranker, queries[0]).shape[1], faiss.METRIC_L1)
-    for first in range(0, len(owners), _ROWS_AT_ONCE):
-        index.add(
-            _for_faiss(
-                ranker, {key: rows[first : first + _ROWS_AT_ONCE] for key, rows in ranker.vectors.items()}
-            )
-        )
+    index, owners = _flat_of(ranker), np.repeat(np.arange(len(ranker)), np.diff(ranker.starts))
 
     def search(query: Mapping[str, np.ndarray]) -> np.ndarray:
         distances, rows = index.search(_for_faiss(ranker, query), min(_HITS_OF_A_SLICE, len(owners)))
@@ -164,6 +250,13 @@ def _faiss_series(path: Path, queries: Sequence[Mapping[str, np.ndarray]]) -> tu
         return np.argsort(best.mean(axis=0), stable=True)[:K]
 
     return _timed(search, queries)
+
+
+def _flat_of(ranker: Ranker) -> FlatOnAllCores:
+    def rows_of(rows: slice) -> np.ndarray:
+        return _for_faiss(ranker, {key: matrix[rows] for key, matrix in ranker.vectors.items()})
+
+    return FlatOnAllCores("L1", int(ranker.starts[-1]), rows_of)
 
 
 def _for_faiss(ranker: Ranker, frames: Mapping[str, np.ndarray]) -> np.ndarray:
