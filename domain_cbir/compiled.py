@@ -1,6 +1,6 @@
 """What all kernels share: Numba's settings, and the means to spell a few steps in LLVM's own terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
@@ -33,10 +33,15 @@ class _KernelCache(FunctionCache):
             super().save_overload(signature, code)
 
 
-def kernel(*, inline: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Compile on first use, and keep the machine code on disk for later processes, if there is a place."""
+def kernel(
+    *, inline: bool = False, fast_math: Collection[str] = _FAST_MATH
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile on first use, and keep the machine code on disk for later processes, if there is a place.
+
+    `fast_math` names the liberties that LLVM may take with floats, for a kernel whose rounding matters.
+    """
     compile_lazily = njit(
-        nogil=True, fastmath=_FAST_MATH, error_model="numpy", inline="always" if inline else "never"
+        nogil=True, fastmath=set(fast_math), error_model="numpy", inline="always" if inline else "never"
     )
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
