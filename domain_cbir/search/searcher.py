@@ -132,14 +132,16 @@ class Searcher:
             rank = partial(rerank, session.learner, judged, allowed, seed=request.seed)
         else:
             rank = partial(ranker.nearest, query.vectors, among=among, exact=request.exact)
-        numbers, distances = rank(max(k, LOOKED_AT))
+        # Where distances are the gaps themselves, the first hit says whether any example is similar.
+        by_gaps = ranker.plain is ranker and len(query.frames) <= _FRAMES_COMPARED and not session
+        numbers, distances = rank(k if by_gaps and not request.cases else max(k, LOOKED_AT))
         if not request.explain:
             ranking = self._hits.ranking(ranker, query, numbers[:k], distances[:k])
             return replace(result, ranking=ranking, feedback=session)
         hits = self._hits.explained(ranker, query, numbers[:k], distances[:k])
         if session and session.verdicts:
             hits = [_after_feedback(hit, session) for hit in hits]
-        gaps = self.gaps(query, numbers)
+        gaps = distances if by_gaps else self.gaps(query, numbers)
         outside = bool(hits) and not (session and session.relevant) and self.is_outside(gaps)
         hits = _with_duplicates_flagged(query, hits, gaps)
         result = replace(result, hits=hits, outside=outside, feedback=session)
