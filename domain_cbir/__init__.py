@@ -19,6 +19,7 @@ from domain_cbir.results import (
     Result,
     Results,
     Session,
+    SpanId,
     Vote,
     as_json,
 )
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from domain_cbir.search.notebook import Marks
     from domain_cbir.search.queries import Reading, Readings
     from domain_cbir.sources.walk import is_system_folder
+    from domain_cbir.spanning.span import Span
     from domain_cbir.store.saved_searches import SavedSearch
     from domain_cbir.upkeep.checkup import Checkup
     from domain_cbir.upkeep.erasure import Forgotten
@@ -59,6 +61,7 @@ _MODULE_OF = {
     "Readings": "domain_cbir.search.queries",
     "Relocated": "domain_cbir.upkeep.relocation",
     "SavedSearch": "domain_cbir.store.saved_searches",
+    "Span": "domain_cbir.spanning.span",
     "Update": "domain_cbir.watching.loop",
     "evaluation_page": "domain_cbir.report.score_pages",
     "is_system_folder": "domain_cbir.sources.walk",
@@ -102,6 +105,8 @@ __all__ = [
     "SavedSearch",
     "Session",
     "SkipKind",
+    "Span",
+    "SpanId",
     "TuningOptions",
     "Update",
     "Vote",

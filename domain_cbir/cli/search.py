@@ -3,9 +3,11 @@
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from functools import partial
 from json import dumps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,6 +23,7 @@ from domain_cbir.cli.options import (
     Json,
     LabelledOnly,
     ProfileName,
+    Scheduler,
     Seed,
     Text,
     Verbose,
@@ -35,6 +38,7 @@ from domain_cbir.spelling import first_few, listed
 
 if TYPE_CHECKING:
     from domain_cbir.domain import Domain
+    from domain_cbir.spanning.span import Span
 
 _HELP = "Judge by rank: `1 3-5 -2` makes 1, 3, 4 and 5 relevant, and 2 not. `u` undoes a round. Enter ends."
 _MOST_HITS_INDENTED = 1000
@@ -49,6 +53,15 @@ def query(
     ] = None,
     domain_options: DomainOptions = NO_OPTIONS,
     k: Annotated[int, typer.Option("-k", min=1, help="Hits for each query.")] = 10,
+    also: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DB",
+            help="Search this collection too, as one with the first. It repeats.",
+            readable=False,
+        ),
+    ] = None,
+    scheduler: Scheduler = None,
     profile: ProfileName = None,
     where: Conditions = None,
     text: Text = None,
@@ -100,9 +113,14 @@ def query(
         _numbers(box, r"-?\d{1,9}", (4,), "--box", "120,80,64,48"),
     )
     ends = _numbers(slices, r"\d{1,9}", (1, 2), "--slices", "10-20")
-    collection = open_collection(db)
+    span = _span([db, *(also or ())], scheduler) if also or scheduler is not None else None
+    collection = span.collections[0] if span else open_collection(db)
     options = own_options(collection.domain, "query", domain_options)
     if text and not (paths or any(options.values())):
+        if span:
+            raise typer.BadParameter(
+                "without a PATH it lists one collection's items, and cannot span.", param_hint="--text"
+            )
         if csv or html or interactive or box or slices or session or relevant or irrelevant:
             raise typer.BadParameter(
                 "without a PATH it only lists items, so nothing is ranked.", param_hint="--text"
@@ -115,7 +133,7 @@ def query(
     def search(**judgements: Any) -> Results:
         with terminal.progress_bar() as progress:
             run = partial(
-                collection.search,
+                (span or collection).search,
                 k=k,
                 profile=profile,
                 where=conditions,
@@ -135,7 +153,8 @@ def query(
             )
             return commands_of(collection.domain).query(collection, run, paths or [], **options)
 
-    results = search(relevant=relevant or (), irrelevant=irrelevant or ())
+    with span or nullcontext():
+        results = search(relevant=relevant or (), irrelevant=irrelevant or ())
     terminal.note_skipped(results.skipped, every=verbose)
     _note_problems(results, every=verbose)
     if interactive and session:
@@ -149,7 +168,7 @@ def query(
     if html:
         from domain_cbir.report.query_page import query_page
 
-        save_page(html, query_page(collection, results))
+        save_page(html, query_page(span or collection, results))
     if json:
         _print_json(results)
     elif csv:
@@ -229,6 +248,12 @@ def show_results(results: Sequence[Result], domain: "Domain") -> None:
         if result.untuned_voters:
             say("These voters are not among the hits above:")
             _show_hits(result, result.untuned_voters, domain)
+
+
+def _span(paths: list[Path], scheduler: str | None) -> "Span":
+    from domain_cbir.spanning.span import Span  # here, so that --help does not wait for NumPy
+
+    return Span(paths, scheduler=scheduler)
 
 
 def _heading(result: Result, domain: "Domain") -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -12,6 +12,9 @@ from domain_cbir.errors import CbirError
 from domain_cbir.report import pages
 from domain_cbir.report.pages import render
 from domain_cbir.results import ITEMS, Hit, Item, Origin, Place, Result
+
+if TYPE_CHECKING:
+    from domain_cbir.spanning.span import Span
 
 MAX_HITS = 2500
 SLICES_SHOWN = 5
@@ -56,7 +59,7 @@ class _CloseUp:
     outline: tuple[float, ...]
 
 
-def query_page(collection: Collection, results: Sequence[Result], *, notice: str = "") -> str:
+def query_page(collection: "Collection | Span", results: Sequence[Result], *, notice: str = "") -> str:
     """Return a search's report as one HTML file that needs no other. Pictures are read from their files."""
     if (count := sum(len(result.hits) for result in results)) > MAX_HITS:
         raise CbirError(
@@ -85,6 +88,7 @@ def query_page(collection: Collection, results: Sequence[Result], *, notice: str
         if choices
         else "",
         contours=collection.contours(hit for one in results for hit in (*one.hits, *one.untuned_voters)),
+        searched=[] if isinstance(collection, Collection) else list(collection.names),
         heat_scale=pages.heat_scale(),
     )
 
@@ -112,7 +116,7 @@ def _frames_shown(result: Result, item: Item) -> list[tuple[int, float | None]]:
     return [(result.frames[place], None) for place in places]
 
 
-def _differential(collection: Collection, result: Result) -> dict[str, object]:
+def _differential(collection: "Collection | Span", result: Result) -> dict[str, object]:
     """Where the hits are places, give each label of the differential close-ups of its nearest examples."""
     if result.corpus == ITEMS or not (result.differential and result.place):
         return {"differential": [], "close_up": None}

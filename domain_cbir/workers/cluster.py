@@ -31,7 +31,8 @@ _LACKS = "cannot import {}"
 
 CONNECT_SECONDS = 5.0  # for the scheduler to answer at first, and again for it to have a worker
 PATIENCE_SECONDS = 30.0  # the same during a run: time for a nanny to replace a worker
-_SECONDS_BETWEEN_COUNTS = 1.0
+SILENT_SECONDS = 30.0  # without a heartbeat, after which a worker counts as lost
+_SECONDS_BETWEEN_COUNTS, _SECONDS_BETWEEN_LOOKS = 1.0, 0.25
 _CARRY_ON = "then run the same command: it carries on"
 
 
@@ -43,6 +44,7 @@ class Cluster(Workers):
     def __init__(self, address: str) -> None:
         self._address, self._client = address, client_of(address, CONNECT_SECONDS)
         self._counted, self._thread = time.monotonic(), self._client.sync(_thread_of_loop)
+        self._heard: dict[str, tuple[float, float]] = {}  # a worker's last heartbeat, and when that was news
         try:
             self._count_slots(CONNECT_SECONDS)
             self._require_fit_workers()
@@ -52,14 +54,31 @@ class Cluster(Workers):
 
     def given(self, job: Callable[[Task], Any]) -> Submit[Task]:
         token, held = uuid4().hex, self._send(_job_parcel(cloudpickle.dumps(job)))
-        loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
 
         def submit(task: Task) -> Future[Any]:
-            sent = self._send(_task_parcel(installed(), token, cloudpickle.dumps(task)), held)
-            # Dask's own executor prints a traceback for each answer in transit when a run stops.
-            return asyncio.run_coroutine_threadsafe(_fetch(sent), loop)
+            return self._fetched(self._send(_task_parcel(installed(), token, cloudpickle.dumps(task)), held))
 
         return submit
+
+    def workers(self) -> list[str]:
+        """List the addresses of the workers that are alive. If there is none, wait a while for one."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (alive := self._alive()):
+            self._pause_for_workers(deadline)
+        return alive
+
+    def send_to(self, worker: str, errand: Callable[[], Any]) -> Future[Any]:
+        """Start a function on this very worker, ahead of other tasks. Only `answer_from` reads the future."""
+        parcel = _errand_parcel(installed(), cloudpickle.dumps(errand))
+        return self._fetched(self._send(parcel, workers=[worker], priority=1))
+
+    def answer_from(self, worker: str, future: Future[Any]) -> Any:
+        """Do as `answer`. If the worker is lost, for which Dask would wait for ever, raise `Crashed`."""
+        while not futures.wait([future], _SECONDS_BETWEEN_LOOKS).done:
+            if worker not in self._alive():
+                future.cancel()
+                raise Crashed
+        return self._opened(future)
 
     def wait_for_any(self, running: Collection[Future[Any]]) -> None:
         """Dask itself would wait for ever for a worker, or on a scheduler that has frozen."""
@@ -72,18 +91,7 @@ class Cluster(Workers):
 
     def answer(self, future: Future[Any]) -> Any:
         self.wait_for_any([future])
-        try:
-            with self._talking():
-                worker, (ending, content) = future.result()
-        except KilledWorker as error:
-            raise Crashed from error
-        if ending == "crashed":
-            raise Crashed
-        if ending == "unfit":
-            raise _unfit(worker, content)
-        if ending == "raised":
-            raise pickle.loads(content)
-        return pickle.loads(content)
+        return self._opened(future)
 
     def close(self) -> None:
         # Dask takes the end of a reconnection for an error. The program's other clients may still log.
@@ -97,24 +105,60 @@ class Cluster(Workers):
         finally:
             log.removeFilter(is_of_another_client)
 
-    def _send(self, parcel: Callable[..., Any], *needs: Awaitable[Any]) -> Awaitable[Any]:
+    def _opened(self, future: Future[Any]) -> Any:
+        try:
+            with self._talking():
+                worker, (ending, content) = future.result()
+        except KilledWorker as error:
+            raise Crashed from error
+        if ending == "crashed":
+            raise Crashed
+        if ending == "unfit":
+            raise _unfit(worker, content)
+        if ending == "raised":
+            raise pickle.loads(content)
+        return pickle.loads(content)
+
+    def _send(self, parcel: Callable[..., Any], *needs: Awaitable[Any], **placing: Any) -> Awaitable[Any]:
         with self._talking(), warnings.catch_warnings():
             # Dask advises `scatter`, but what is scattered dies with its worker, and this is made again.
             warnings.filterwarnings("ignore", "Sending large graph")
             # The key is random, so it tells nothing. Earlier tasks go first, as they are awaited first.
-            return self._client.submit(parcel, *needs, pure=False, fifo_timeout="0ms")
+            return self._client.submit(parcel, *needs, pure=False, fifo_timeout="0ms", **placing)
+
+    def _fetched(self, sent: Awaitable[Any]) -> Future[Any]:
+        """Dask's own executor prints a traceback for each answer in transit when a run stops."""
+        return asyncio.run_coroutine_threadsafe(_fetch(sent), self._client.loop.asyncio_loop)  # type: ignore[union-attr]
+
+    def _alive(self) -> list[str]:
+        """The scheduler goes on listing a frozen worker for minutes, though its heartbeats have stopped."""
+        with self._talking():
+            ask = self._client.scheduler.identity
+            listed = self._client.sync(ask, n_workers=-1, callback_timeout=PATIENCE_SECONDS)["workers"]
+        now, before = time.monotonic(), self._heard
+        self._heard = heard = {
+            worker: before[worker]
+            if before.get(worker, [None])[0] == one["last_seen"]
+            else (one["last_seen"], now)
+            for worker, one in listed.items()
+        }
+        running = (worker for worker, one in listed.items() if one["status"] == "running")
+        return [worker for worker in running if now - heard[worker][1] < SILENT_SECONDS]
 
     def _count_slots(self, patience: float) -> None:
         deadline = time.monotonic() + patience
         with self._talking():
             while not (threads := self._client.nthreads(callback_timeout=PATIENCE_SECONDS)):
-                if time.monotonic() > deadline:
-                    raise CbirError(
-                        f"The scheduler at {self._address} has no workers. "
-                        f"Start some with `dask worker {self._address}`, {_CARRY_ON}."
-                    )
-                time.sleep(0.1)
+                self._pause_for_workers(deadline)
         self.slots, self._counted = sum(threads.values()), time.monotonic()
+
+    def _pause_for_workers(self, deadline: float) -> None:
+        if time.monotonic() > deadline:
+            raise CbirError(
+                f"The scheduler at {self._address} has no workers. "
+                f"Start some with `dask worker {self._address}`, {_CARRY_ON}."
+            )
+        time.sleep(0.1)
 
     def _require_fit_workers(self) -> None:
         client, check, faults = self._client, _check_parcel(installed()), {}
@@ -208,6 +252,22 @@ def _task_parcel(wanted: dict[str, str], token: str, task: bytes) -> Callable[[b
         return get_worker().address, relay(wanted, token, job, task)
 
     return domain_cbir_task
+
+
+def _errand_parcel(wanted: dict[str, str], errand: bytes) -> Callable[[], tuple[str, Any]]:
+    """It answers as a task's parcel does."""
+
+    def domain_cbir_errand() -> tuple[str, Any]:
+        from distributed import get_worker
+
+        worker = get_worker()
+        try:
+            from domain_cbir.workers.relay import relay_errand
+        except ImportError as error:
+            return worker.address, ("unfit", _LACKS.format(error.name))
+        return worker.address, relay_errand(wanted, worker.state.nthreads, errand)
+
+    return domain_cbir_errand
 
 
 def _unfit(worker: str, fault: str) -> CbirError:

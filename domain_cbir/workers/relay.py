@@ -9,15 +9,16 @@ import pickle
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import cloudpickle
 
 from domain_cbir.registry import DOMAINS, domain_named
-from domain_cbir.workers.processes import Processes, run_job
+from domain_cbir.workers.processes import LastingProcess, Processes, run_job
 
 _PACKAGES = ("domain-cbir", "numba", "numpy", "opencv-python-headless", "pillow", "pywavelets")
 
@@ -25,6 +26,7 @@ _PACKAGES = ("domain-cbir", "numba", "numpy", "opencv-python-headless", "pillow"
 Reply = tuple[Literal["returned", "raised", "unfit", "crashed"], bytes | str]
 
 _of_thread = threading.local()
+_keeping = threading.Lock()  # an errand has all the worker's threads, so errands take turns
 
 
 @cache
@@ -58,6 +60,25 @@ def relay(wanted: dict[str, str], token: str, job: bytes, task: bytes) -> Reply:
         return "crashed", ""
 
 
+def relay_errand(wanted: dict[str, str], threads: int, errand: bytes) -> Reply:
+    """Run a function in the worker's one lasting child, which keeps what that opens. It never raises.
+
+    In the worker itself, Dask would count every mapped file against its limit on memory.
+    """
+    with _keeping:
+        keeper = _keeper(threads)
+        try:
+            return keeper.answer(keeper.submit(_errand_in_child, wanted, errand))
+        except Exception:
+            keeper.close()
+            return "crashed", ""
+
+
+@cache
+def _keeper(threads: int) -> LastingProcess:
+    return LastingProcess(threads)
+
+
 def _child() -> Processes:
     if not getattr(_of_thread, "child", None):
         child = Processes(1)
@@ -67,10 +88,18 @@ def _child() -> Processes:
 
 
 def _in_child(wanted: dict[str, str], token: str, job: bytes, task: bytes) -> Reply:
+    return _reply(wanted, lambda: run_job(token, job, pickle.loads(task)))
+
+
+def _errand_in_child(wanted: dict[str, str], errand: bytes) -> Reply:
+    return _reply(wanted, lambda: pickle.loads(errand)())
+
+
+def _reply(wanted: dict[str, str], work: Callable[[], Any]) -> Reply:
     if difference := difference_from(wanted):  # the worker may have joined after the run began
         return "unfit", difference
     try:
-        return "returned", cloudpickle.dumps(run_job(token, job, pickle.loads(task)))
+        return "returned", cloudpickle.dumps(work())
     except Exception as error:
         error.add_note(f"On the worker:\n{traceback.format_exc()}")
         return "raised", cloudpickle.dumps(error)

@@ -1,0 +1,180 @@
+"""Finds one group in several collections.
+
+Each collection hashes people's IDs with its own key, and stores no ID. So one of the person's files is read
+again, and its IDs are hashed with every other key. Nothing of that is written anywhere.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from functools import cached_property
+
+from domain_cbir.decoders import quiet_decoders
+from domain_cbir.errors import UnusableFile
+from domain_cbir.evidence import Evidence
+from domain_cbir.indexing.groups import groups_of_queries
+from domain_cbir.indexing.originals import read_again
+from domain_cbir.results import Origin
+from domain_cbir.search.corpus import Part
+from domain_cbir.store.items import Identity
+
+Translations = Sequence[Evidence | None]  # what a file says of its person, under the key of each part
+_MOST_FILES_KEPT, _MOST_ITEMS_TRIED = 20_000, 50
+
+
+class Kinship:
+    """Tells, during one search, which items of its `parts` share a group. It knows them by outer ids.
+
+    `files` has what has been read so far, and may serve later searches of the same collections.
+    """
+
+    def __init__(self, parts: Sequence[Part], files: dict[Hashable, Translations]) -> None:
+        self._parts, self._domain, self._files = parts, parts[0].corpus.domain, files
+        self._secrets = tuple(part.corpus.store.settings.secret for part in parts)
+        self._unread: dict[Origin, str] = {}
+        self._unknown: dict[tuple[int, str], str] = {}  # why, by a part's place and an ID as it hashes that
+        self._leaders: dict[int, int] = {}
+
+    @cached_property
+    def names_are_hashed(self) -> bool:
+        return self._domain.stored_group("some name", self._secrets[0]) != "some name"
+
+    def identities(self, items: Collection[int]) -> dict[int, Identity]:
+        """Return the identity of each of these items that exists."""
+        return {
+            part.outer(one.item): one
+            for part in self._parts
+            if (own := part.inner(items))
+            for one in part.corpus.store.items.identities(own)
+        }
+
+    def of_file(self, home: Part, origin: Origin) -> set[int] | str:
+        """Find the items of a file's person outside its `home`, or complete "The file ..." with why not."""
+        if not self._has_strangers(home):
+            return set()
+        self._read([origin])
+        if isinstance(found := self._translations(origin), str):
+            return found
+        return self._matching(home, [], [found])
+
+    def kin(self, items: Iterable[int], *, thorough: bool = False) -> set[int]:
+        """Find every item that shares a group with one of these, in any of the parts.
+
+        One file is read for each ID or, to be `thorough`, for each set of identifiers, such as each study's.
+        """
+        found, waiting = set[int](), set(items)
+        while waiting:
+            related = set[int]()
+            for part in self._parts:
+                if own := part.inner(waiting):
+                    members = part.corpus.store.items.identities({*own, *part.corpus.grouped_with(own)})
+                    found.update(part.outer(one.item) for one in members)
+                    members.sort(key=lambda one: one.item not in own)
+                    related |= self._matching(part, members, self._evidence(part, members, thorough=thorough))
+            waiting = related - found
+        return found
+
+    def leaders(self, items: Collection[int]) -> dict[int, int]:
+        """Return, for each item, one of its group in the first collection that knows the group."""
+        count, new = len(self._parts), self.identities(set(items) - self._leaders.keys())
+        # Any other item's group has the same name everywhere, or is in the first collection already.
+        sought = [item for item, one in new.items() if one.stated_id and item % count]
+        for part in filter(self._has_strangers, self._parts):
+            self._read(item.origins[0] for item in part.corpus.items(part.inner(sought)))
+        for item in sought:
+            if item not in self._leaders:
+                kin = self.kin([item])
+                named = (other for other, one in self.identities(kin).items() if one.group)
+                self._leaders |= dict.fromkeys(
+                    kin, min(named, key=lambda one: (one % count, one), default=item)
+                )
+        return {item: self._leaders.get(item, item) for item in items}
+
+    def doubt(self, item: int, identity: Identity) -> str | None:
+        """Say why the group of an item, whose `kin` have been sought, may have gone unfound."""
+        home = self._parts[item % len(self._parts)]
+        if reason := self._unknown.get((home.place, identity.stated_id or "")):
+            return f"its file {reason}"
+        return self.doubt_of_given(item, identity)
+
+    def doubt_of_given(self, item: int, identity: Identity) -> str | None:
+        """Do the part of `doubt` that concerns a label file, whose names no file can tell."""
+        home = self._parts[item % len(self._parts)]
+        if identity.is_given and self.names_are_hashed and self._keys_of_given - {self._secrets[home.place]}:
+            return f"a label file named its {self._domain.group_noun}, and only a hash of that name is kept"
+        return None
+
+    @cached_property
+    def _keys_of_given(self) -> set[bytes]:
+        return {self._secrets[one.place] for one in self._parts if one.corpus.store.items.has_given_groups()}
+
+    @cached_property
+    def _filled(self) -> list[Part]:
+        return [part for part in self._parts if part.corpus.store.vectors.has_items()]
+
+    def _has_strangers(self, home: Part) -> bool:
+        """Whether any items were hashed with another key. Copies of one collection share theirs."""
+        return any(self._secrets[part.place] != self._secrets[home.place] for part in self._filled)
+
+    def _matching(self, home: Part, members: Sequence[Identity], files: Sequence[Translations]) -> set[int]:
+        """The other parts' copies of these items, and their items of the same group or person."""
+        keys, names, found = (
+            [one.key for one in members],
+            {one.group for one in members if one.group},
+            set[int](),
+        )
+        for part in self._filled:
+            if part is not home:
+                store, evidence = part.corpus.store, [one[part.place] for one in files]
+                groups = names.union(*groups_of_queries(store, self._domain, evidence)) if files else names
+                found.update(
+                    map(part.outer, store.items.with_keys(keys) + store.items.grouped_with([], groups))
+                )
+        return found
+
+    def _evidence(self, part: Part, members: Sequence[Identity], *, thorough: bool) -> list[Translations]:
+        if not self._has_strangers(part):
+            return []
+        alike, found, known = defaultdict(list), list[Translations](), set[str]()
+        for one in members:
+            if one.stated_id:
+                links = part.corpus.store.items.links_of([one.item]) if thorough else ()
+                alike[one.stated_id, frozenset(links)].append(one.item)
+        for (stated_id, _), items in alike.items():
+            if isinstance(translations := self._first_readable(part, items), str):
+                self._unknown[part.place, stated_id] = translations
+            else:
+                found.append(translations)
+                known.add(stated_id)
+        for stated_id in known:
+            self._unknown.pop((part.place, stated_id), None)
+        return found
+
+    def _first_readable(self, part: Part, items: Sequence[int]) -> Translations | str:
+        for item in items[:_MOST_ITEMS_TRIED]:
+            origins = part.corpus.items([item])[0].origins
+            for origin in (origins[0], origins[-1]):
+                self._read([origin])
+                if not isinstance(found := self._translations(origin), str):
+                    return found
+        return found
+
+    def _translations(self, origin: Origin) -> Translations | str:
+        return self._unread.get(origin) or self._files[origin, self._secrets]
+
+    def _read(self, origins: Iterable[Origin]) -> None:
+        new = [one for one in origins if one not in self._unread and (one, self._secrets) not in self._files]
+        for frames, data in read_again(self._domain, new) if new else ():
+            try:
+                if isinstance(data, str):
+                    raise UnusableFile(data)
+                with quiet_decoders():
+                    translations = self._domain.evidence_under(self._secrets, data, frames[0].path)
+            except UnusableFile as error:
+                self._unread |= dict.fromkeys(frames, str(error))
+            else:
+                self._files |= {(origin, self._secrets): translations for origin in frames}
+
+
+def files_to_keep(files: dict[Hashable, Translations]) -> dict[Hashable, Translations]:
+    """Return the `files` of earlier searches, or none once they have grown too many."""
+    return files if len(files) < _MOST_FILES_KEPT else {}
