@@ -49,7 +49,7 @@ def assemble(store: Store, domain: Domain) -> Changes:
     if is_changed or assembly.links:
         changes.conflicts += regroup(store, domain, assembly.links)
     if is_changed:
-        store.settings.new_revision(grown=not (changes.removed or assembly.dropped))
+        store.settings.new_revision(grown=True, shrunk=bool(changes.removed or assembly.dropped))
     return changes
 
 

@@ -76,5 +76,5 @@ def _settle_on(store: Store, default: Profile, active: str) -> None:
         store.settings.update(features=str(default))
         store.profiles.activate(active)
         store.vectors.keep_only(store.profiles.kept_features())
-        store.settings.new_revision()
+        store.settings.new_revision(shrunk=True)
     store.drop_stale_cache()

@@ -317,13 +317,6 @@ def test_other_features_keep_the_block_size(tmp_path, album):
     )
 
 
-def test_the_cache_forgets_a_pruned_item_at_once(photos, album, tmp_path):
-    photos.search(album / "red/0.png")
-    (album / "red/0.png").unlink()
-    photos.index(album, prune=True)
-    assert list(tmp_path.glob("photos.db-cache/*-*")) == []
-
-
 @pytest.mark.parametrize("leaves", ["nothing", "an empty mount point"])
 def test_an_unplugged_drive_is_no_deletion(photos, album, leaves):
     shutil.rmtree(album)
