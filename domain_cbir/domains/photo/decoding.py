@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple, TypeVar
 
 import cv2
@@ -32,6 +33,7 @@ _TO_UPRIGHT = {
 }
 _UNDOING = {6: 8, 8: 6}  # every other turn undoes itself
 _LONGEST_TEXT = 64
+_HAS_SIMPLEJPEG = find_spec("simplejpeg") is not None  # it has no wheel for the newest Python
 
 
 def decode(data: bytes) -> Picture:
@@ -115,14 +117,37 @@ def _decode_alone(make: Callable[[Picture], _Made], data: bytes) -> _Made:
 def _picture(file: Image.Image, data: bytes) -> Picture:
     """This closes the file, which frees Pillow's copy of the pixels."""
     with _failure_as_damage(), closing(file):
-        _load(file)
-        tags = file.tag_v2 if isinstance(file, TiffImagePlugin.TiffImageFile) else Image.Exif()
-        bits = int(np.max(tags.get(ExifTags.Base.BitsPerSample, 16)))
-        inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+        rgb, alpha = _sound_jpeg(file, data), None
+        if rgb is None:
+            rgb, alpha = _converted(file, data)
         orientation = _orientation(file)
-        rgb, alpha = srgb_and_alpha(file, Encoding(bits, inverted, stated_colours(file, data)))
     rgb = _turned(rgb, orientation)
     return without_hidden_colours(rgb, None if alpha is None else _turned(alpha, orientation))
+
+
+def _sound_jpeg(file: Image.Image, data: bytes) -> np.ndarray | None:
+    """Decode an sRGB JPEG straight into an array, in 0.6 of Pillow's time. Both use libjpeg-turbo.
+
+    Any other file gives None, as does one with the least fault: Pillow judges what can be made of it.
+    """
+    is_colour_jpeg = file.format in ("JPEG", "MPO") and file.mode == "RGB"
+    if not (_HAS_SIMPLEJPEG and is_colour_jpeg) or stated_colours(file, data):
+        return None
+    import simplejpeg
+
+    rgb = np.empty((file.height, file.width, 3), np.uint8)  # no more than the size that was checked
+    with suppress(ValueError):
+        if simplejpeg.decode_jpeg(data, buffer=rgb, strict=True).shape == rgb.shape:
+            return rgb
+    return None
+
+
+def _converted(file: Image.Image, data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
+    _load(file)
+    tags = file.tag_v2 if isinstance(file, TiffImagePlugin.TiffImageFile) else Image.Exif()
+    bits = int(np.max(tags.get(ExifTags.Base.BitsPerSample, 16)))
+    inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    return srgb_and_alpha(file, Encoding(bits, inverted, stated_colours(file, data)))
 
 
 def _load(file: Image.Image) -> None:

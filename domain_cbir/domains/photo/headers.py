@@ -4,6 +4,7 @@ import io
 import math
 from importlib.util import find_spec
 
+import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImagePalette, TiffImagePlugin
 
 from domain_cbir.errors import UnusableFile
@@ -99,8 +100,14 @@ def is_plain(file: ImageFile.ImageFile, data: bytes) -> bool:
     """Whether it takes one pass of libjpeg-turbo, zlib or Pillow's own C code, none of which prints."""
     codecs = {tile.codec_name for tile in file.tile}
     if codecs == {"jpeg"}:  # every scan is a pass over the whole picture
-        return data.count(b"\xff\xda") <= _MOST_USUAL_SCANS
+        return _count_scans(data) <= _MOST_USUAL_SCANS
     return file.format not in COSTLY_FORMATS and not is_planar(file) and codecs <= {"raw", "zip", "gif"}
+
+
+def _count_scans(data: bytes) -> int:
+    """`data.count` would take several times as long. A marker may begin at an even byte or an odd one."""
+    pairs = (np.frombuffer(data, "<u2", (len(data) - first) // 2, first) for first in (0, 1))
+    return sum(int(np.count_nonzero(one == 0xDAFF)) for one in pairs)
 
 
 class _Rationed(io.BytesIO):

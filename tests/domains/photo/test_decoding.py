@@ -259,3 +259,27 @@ def test_any_size_or_shape_is_comparable_with_the_rest(distances):
     assert np.isfinite(list(found.values())).all()
     assert max(found[name] for name in alike) < min(found["white"], found["black"])
     assert found["large"] < found["other"]
+
+
+SAMPLINGS = 0x111111, 0x211111, 0x121111, 0x221111, 0x411111  # 4:4:4, 4:2:2, 4:4:0, 4:2:0 and 4:1:1
+
+
+@settings(max_examples=100)
+@given(st.integers(1, 70), st.integers(1, 70), st.sampled_from(SAMPLINGS), st.integers(1, 100), st.booleans())
+def test_a_jpeg_has_exactly_the_pixels_that_pillow_gives(rows, columns, sampling, quality, progressive):
+    """Items are known by a digest of their pixels, so no decoder may differ by a level."""
+    noise = np.random.default_rng(0).integers(256, size=(rows, columns, 3), dtype=np.uint8)
+    options = {
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR: sampling,
+        cv2.IMWRITE_JPEG_QUALITY: quality,
+        cv2.IMWRITE_JPEG_PROGRESSIVE: int(progressive),
+    }
+    data = cv2.imencode(".jpg", noise, np.ravel(list(options.items())))[1].tobytes()
+    assert np.array_equal(decoding.decode(data).rgb, Image.open(io.BytesIO(data)))
+
+
+def test_a_jpeg_with_a_fault_that_pillow_bears_is_decoded_as_by_pillow(capfd):
+    sound = saved(PHOTO, "JPEG")
+    for data in sound[:-40] + sound[-2:], sound.replace(b"\xff\xda", b"stray\xff\xda"):
+        assert np.array_equal(decoding.decode(data).rgb, Image.open(io.BytesIO(data)))
+    assert capfd.readouterr().err == ""
