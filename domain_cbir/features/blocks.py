@@ -5,6 +5,7 @@ counts by its area. Transparent pixels are left out, and a block with no others 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated
 
@@ -50,14 +51,13 @@ def lab_blocks(
     """
     from domain_cbir.features.kernels import soft_tally  # loads Numba
 
-    frame = np.arange(step // 2, BLOCK_FRAME, step)
-    # Only the rows and columns that are sampled are converted, and each of them once.
-    (rows, down), (columns, right) = (np.unique(one[frame], return_inverse=True) for one in _sampled(rgb))
-    colours = rgb.take(rows, axis=0).take(columns, axis=1)
+    rows, columns, samples = _sampled_once(rgb.shape[:2], step)
+    channels = 3 * columns[:, None] + np.arange(3)  # NumPy takes single bytes more quickly than triples
+    colours = rgb.take(rows, axis=0).reshape(len(rows), -1).take(channels, axis=1)
     lab = cv2.cvtColor(np.divide(colours, 255, dtype=np.float32), cv2.COLOR_RGB2Lab)
     counted = np.ones(lab.shape[:2], bool) if visible is None else visible.take(rows, 0).take(columns, 1)
     axes = [np.array(centres, np.float32) for centres in (lightness, redness, yellowness)]
-    grid = np.stack([down, right]), frame // block_size, blocks_across(block_size)
+    grid = samples, np.arange(step // 2, BLOCK_FRAME, step) // block_size, blocks_across(block_size)
     return _normalised(soft_tally(lab, counted, *grid, *axes), block_size)
 
 
@@ -84,7 +84,7 @@ def hsv_blocks(
     value: BinWidths = (1,) * 4,
 ) -> np.ndarray:
     """Compute each block's HSV histogram, with the bins of `hsv_histogram`."""
-    grid = np.ix_(*_sampled(rgb))
+    grid = np.ix_(*_sampled(rgb.shape[:2]))
     count, across = len(hue) * len(saturation) * len(value), blocks_across(block_size)
     line = np.arange(BLOCK_FRAME) // block_size
     cells = (line[:, None] * across + line) * count + hsv_bins(rgb, hue, saturation, value)[grid]
@@ -102,13 +102,25 @@ def block_edges(block_size: int) -> np.ndarray:
     return np.minimum(np.arange(blocks_across(block_size) + 1) * block_size / BLOCK_FRAME, 1)
 
 
-def _sampled(rgb: np.ndarray) -> list[np.ndarray]:
+def _sampled(shape: tuple[int, ...]) -> list[np.ndarray]:
     """The photo's row and column under each of the frame's. Blending would invent colours."""
-    return [(2 * np.arange(BLOCK_FRAME) + 1) * size // (2 * BLOCK_FRAME) for size in rgb.shape[:2]]
+    return [(2 * np.arange(BLOCK_FRAME) + 1) * size // (2 * BLOCK_FRAME) for size in shape]
+
+
+@lru_cache(maxsize=4)
+def _sampled_once(shape: tuple[int, ...], step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows and the columns under every `step`th of the frame's, and which of them each of those is."""
+    lines = (np.unique(one[step // 2 :: step], return_inverse=True) for one in _sampled(shape))
+    (rows, down), (columns, right) = lines
+    return rows, columns, np.stack([down, right])
 
 
 def _normalised(tally: np.ndarray, block_size: int) -> np.ndarray:
-    tally[~tally.any(axis=1)] = tally.sum(axis=0)
+    """This overwrites a `tally` of floats."""
+    tally = tally.astype(float, copy=False)
+    if not (sums := tally.sum(axis=1)).all():
+        tally[sums == 0] = tally.sum(axis=0)
+        sums = tally.sum(axis=1)
     sides = np.diff(block_edges(block_size)) * BLOCK_FRAME / block_size
-    totals = FULL_BLOCK * np.outer(sides, sides).reshape(-1, 1)
-    return np.rint(tally * (totals / np.maximum(tally.sum(axis=1, keepdims=True), 1e-9))).astype(np.uint16)
+    tally *= (FULL_BLOCK * np.outer(sides, sides).ravel() / np.maximum(sums, 1e-9))[:, None]
+    return np.rint(tally, out=tally).astype(np.uint16)
