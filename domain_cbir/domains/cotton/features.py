@@ -6,10 +6,11 @@ from statistics import NormalDist
 import cv2
 import numpy as np
 
+from domain_cbir.domains.cotton.greys import half_frame_of
 from domain_cbir.domains.cotton.lint import MEASURED, Lint, colours_of, lint_of
 from domain_cbir.domains.cotton.scenes import open_share
 from domain_cbir.features.feature import Feature
-from domain_cbir.features.picture import BLOCK_FRAME, Picture
+from domain_cbir.features.picture import Picture
 
 _RD, _PLUS_B, _L, _A = range(4)  # places in `colours_of`
 _LEAST_SPREAD = 0.05
@@ -39,7 +40,7 @@ def matched_blocks(lint: Lint) -> np.ndarray:
     It is the blocks' mean Fourier feature: the product of two photos' vectors is near the mean, over all
     pairs of their blocks, of a Gaussian of the pair's difference.
     """
-    phases = (colours_of(lint.blocks)[:, [_L, _A, _PLUS_B]] / _ALIKE @ _frequencies()).astype(np.float32)
+    phases = (lint.colours[:, [_L, _A, _PLUS_B]] / _ALIKE @ _frequencies()).astype(np.float32)
     return np.concatenate([wave(phases).mean(axis=0, dtype=float) for wave in (np.cos, np.sin)]) / _WAVES**0.5
 
 
@@ -50,17 +51,16 @@ def _frequencies() -> np.ndarray:
     return np.vectorize(NormalDist().inv_cdf)((0.5 + np.outer(steps, np.arange(1, _WAVES + 1))) % 1)
 
 
-def dark_specks(rgb: np.ndarray, uncovered: float = 1.0) -> np.ndarray:
-    """Compute the root of the share of pixels over 10, 20, 30 and 45% darker than their surroundings.
+def dark_specks(levels: np.ndarray, uncovered: float = 1.0) -> np.ndarray:
+    """Compute the root of the share of grey levels over 10, 20, 30 and 45% darker than their surroundings.
 
     The surroundings are a closing over 9 x 9 pixels: wider than leaf and bark, narrower than folds.
     The shares are of the part that is `uncovered` by tags and a tray.
     """
-    levels = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    from domain_cbir.domains.cotton.lint_kernels import count_darker  # loads Numba
+
     surroundings = cv2.morphologyEx(levels, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
-    # In whole twentieths, which keeps the comparison exact and within 16 bits.
-    darker, wide = np.multiply(surroundings - levels, 20, dtype=np.int16), surroundings.astype(np.int16)
-    counts = [np.count_nonzero(darker > percent // 5 * wide) for percent in _SPECK_PERCENTS]
+    counts = [count_darker(levels, surroundings, percent // 5) for percent in _SPECK_PERCENTS]
     return np.sqrt(np.divide(counts, levels.size * uncovered))
 
 
@@ -69,7 +69,7 @@ def _lint(picture: Picture) -> tuple[Lint]:
 
 
 def _half_frame(picture: Picture) -> tuple[np.ndarray, float]:
-    return picture.resized(BLOCK_FRAME // 2).rgb, open_share(picture)
+    return half_frame_of(picture), open_share(picture)
 
 
 FEATURES = (

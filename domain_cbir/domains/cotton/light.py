@@ -87,28 +87,27 @@ def unrounding(rgb: np.ndarray, data: bytes) -> np.ndarray:
 
 def corrected(rgb: np.ndarray, correction: Correction, gain: np.ndarray) -> np.ndarray:
     """Put a uint8 picture in its true light. `gain` is the correction's grid, turned as the picture is."""
-    from domain_cbir.domains.cotton.lint_kernels import relit  # loads Numba
+    from domain_cbir.domains.cotton.lint_kernels import plain, relit  # loads Numba
 
     # The power of a product is the product of the powers, so no pixel needs one of its own.
     power, matrix = np.float32(correction.power), np.array(correction.matrix, np.float32).reshape(3, 3)
     stretched = np.stack([cv2.resize(one, (rgb.shape[1], len(gain))) for one in cv2.split(gain**power)])
-    return relit(_plain(rgb), _LINEAR**power, stretched, matrix, _ENCODED)
+    return relit(plain(rgb), _LINEAR**power, stretched, matrix, _ENCODED)
 
 
-def block_light(rgb: np.ndarray, counted: np.ndarray, across: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sum the light of the counted pixels in each block of a grid, as (blocks, 3), and count them."""
-    from domain_cbir.domains.cotton.lint_kernels import block_sums  # loads Numba
+def block_light(
+    rgb: np.ndarray, counted: np.ndarray, step: int, across: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the light of the counted pixels in each block of a grid, as (blocks, 3), and count them.
+
+    `counted` is of every `step`th row, and the other rows are passed over.
+    """
+    from domain_cbir.domains.cotton.lint_kernels import block_sums, plain  # loads Numba
 
     unit = 2.0**-30  # whole numbers add up more quickly
-    sums = block_sums(_plain(rgb), counted, np.rint(_LINEAR / unit).astype(np.int64), across).reshape(-1, 4)
+    table = np.rint(_LINEAR / unit).astype(np.int64)
+    sums = block_sums(plain(rgb), counted, step, table, across).reshape(-1, 4)
     return sums[:, :3] * unit, sums[:, 3]
-
-
-def _plain(rgb: np.ndarray) -> np.ndarray:
-    """In row order and read-only, as a decoder gives it. Numba would compile anew for each other kind."""
-    view = np.ascontiguousarray(rgb).view()
-    view.flags.writeable = False
-    return view
 
 
 def _yellowness_scale(rd: np.ndarray | float) -> np.ndarray | float:

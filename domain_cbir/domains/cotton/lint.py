@@ -1,12 +1,14 @@
 """Measures a photo of cotton lint: its colour block by block, its trash and its foreign matter."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from domain_cbir.domains.cotton import light
+from domain_cbir.domains.cotton.greys import Greys, greys_of
 from domain_cbir.domains.cotton.scenes import open_share
 from domain_cbir.features.picture import Picture
 
@@ -35,7 +37,7 @@ class Lint:
     `trash_count` is for the whole view, as if the lint went on under any tag and tray.
     """
 
-    grey: np.ndarray
+    greys: Greys
     trash: "Trash"
     trash_area_percent: float
     trash_count: float
@@ -43,44 +45,44 @@ class Lint:
     mean: np.ndarray
 
     @classmethod
-    def of(cls, rgb: np.ndarray, visible: np.ndarray | None = None, uncovered: float = 1.0) -> "Lint":
-        """Measure a photo, which is (rows, columns, 3) uint8 sRGB. `uncovered` is its `open_share`."""
+    def of(cls, picture: Picture) -> "Lint":
+        """Measure a photo."""
         from domain_cbir.domains.cotton.trash import find_trash  # loads Numba
 
-        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        trash = find_trash(grey)
-        rows = slice(None, None, max(len(rgb) // (ACROSS * _ROWS_A_BLOCK), 1))
-        counted = trash.clear[rows].copy() if visible is None else trash.clear[rows] & visible[rows]
-        sums, counts = light.block_light(rgb[rows], counted if counted.any() else ~counted, ACROSS)
+        rgb, visible, greys = picture.rgb, picture.visible, greys_of(picture)
+        trash = find_trash(greys)
+        step = max(len(rgb) // (ACROSS * _ROWS_A_BLOCK), 1)
+        counted = trash.clear(step) if visible is None else trash.clear(step) & visible[::step]
+        sums, counts = light.block_light(rgb, counted if counted.any() else ~counted, step, ACROSS)
         enough = counts >= _LEAST_LINT * counts.max()
-        area = 100 * trash.pixels / (grey.size if visible is None else visible.sum())
+        area = 100 * trash.pixels / (greys.full.size if visible is None else visible.sum())
         blocks = sums[enough] / counts[enough, None]
-        return cls(
-            grey, trash, float(area), len(trash.depths) / uncovered, blocks, sums.sum(axis=0) / counts.sum()
-        )
+        count, mean = len(trash.depths) / open_share(picture), sums.sum(axis=0) / counts.sum()
+        return cls(greys, trash, float(area), count, blocks, mean)
+
+    @cached_property
+    def colours(self) -> np.ndarray:
+        """The Rd, +b, L*, a* and b* of each block."""
+        return colours_of(self.blocks)
 
     @property
     def spreads(self) -> np.ndarray:
-        """The standard deviation over the blocks of Rd, +b, L*, a* and b*."""
-        return colours_of(self.blocks).std(axis=0)
+        """The standard deviation of each of those over the blocks."""
+        return self.colours.std(axis=0)
 
     @property
     def contrasts(self) -> tuple[float, float]:
         """The mean contrast, in sRGB levels, of the finest detail and of that four times as coarse."""
-        factor = FOCUS_SIDE / max(self.grey.shape)
-        size = [max(round(side * factor), 1) for side in self.grey.shape[::-1]]
-        levels = cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA)
+        shape = self.greys.full.shape
+        factor = FOCUS_SIDE / max(shape)
+        levels = self.greys.resized(*(max(round(side * factor), 1) for side in shape[::-1]))
         fine, middle, coarse = (_blurred_rows(levels, sigma) for sigma in (0.7, 1.4, 4))
         return float(cv2.absdiff(fine, middle).mean()), float(cv2.absdiff(middle, coarse).mean())
 
 
 def lint_of(picture: Picture) -> Lint:
     """Measure a picture's lint, once for all the features and checks that need it."""
-    return picture.shared(_measured)
-
-
-def _measured(picture: Picture) -> Lint:
-    return Lint.of(picture.rgb, picture.visible, open_share(picture))
+    return picture.shared(Lint.of)
 
 
 def colours_of(lit: np.ndarray) -> np.ndarray:
@@ -122,7 +124,9 @@ def _by_block(values: np.ndarray) -> np.ndarray:
 
 def _blurred_rows(levels: np.ndarray, sigma: float) -> np.ndarray:
     """Every few rows of a Gaussian blur: plenty for a mean over the photo."""
-    from domain_cbir.domains.cotton.lint_kernels import blurred_down  # loads Numba
+    from domain_cbir.domains.cotton.lint_kernels import mixed_rows  # loads Numba
 
     taps = cv2.getGaussianKernel(round(8 * sigma + 1) | 1, sigma, cv2.CV_32F)
-    return cv2.sepFilter2D(blurred_down(levels, taps.ravel(), _FOCUS_STEP), -1, taps, np.ones(1, np.float32))
+    firsts = np.arange(0, len(levels), _FOCUS_STEP) - len(taps) // 2
+    down = mixed_rows(levels, firsts, taps.T.repeat(len(firsts), axis=0))
+    return cv2.sepFilter2D(down, -1, taps, np.ones(1, np.float32))

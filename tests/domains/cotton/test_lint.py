@@ -10,6 +10,7 @@ from skimage import color
 from domain_cbir import Picture, Profile
 from domain_cbir.domains.cotton import light
 from domain_cbir.domains.cotton.features import matched_blocks
+from domain_cbir.domains.cotton.greys import Greys
 from domain_cbir.domains.cotton.lint import FOREIGN, Lint, colours_of, foreign_scores, lint_of
 from domain_cbir.domains.cotton.trash import find_trash
 
@@ -33,14 +34,14 @@ def test_trash_is_found_relative_to_the_lint_and_a_fold_is_not(level, darkness, 
     truth = np.zeros((300, 400), np.uint8)
     for number in range(count):
         cv2.circle(truth, (30 + 40 * number, 40 + 35 * number), radius, 1, -1)
-    trash = find_trash(np.rint(level * fold * np.where(truth, darkness, 1)).astype(np.uint8))
+    trash = find_trash(Greys(np.rint(level * fold * np.where(truth, darkness, 1)).astype(np.uint8)))
     assert (len(trash.depths), (trash.mask == truth).all()) == (count, True)
 
 
 def test_colour_leaves_out_trash_and_what_is_transparent():
     rgb, visible = np.full((220, 220, 3), (200, 195, 180), np.uint8), np.ones((220, 220), bool)
     rgb[50:54, 50:54], rgb[200:], visible[200:] = (70, 40, 20), 255, False
-    lint = Lint.of(rgb, visible)
+    lint = Lint.of(Picture(rgb, visible))
     assert colours_of(lint.mean)[2:] == pytest.approx(color.rgb2lab(rgb[0, 0]), abs=0.02)
     assert (lint.trash_area_percent, lint.spreads.max()) == pytest.approx((1600 / (200 * 220), 0), abs=1e-3)
 
@@ -53,12 +54,12 @@ def patchwork(seed):
 
 
 def test_matched_blocks_compare_every_pair_of_blocks_wherever_they_lie():
-    first, second = Lint.of(patchwork(1)), Lint.of(patchwork(2))
+    first, second = Lint.of(Picture(patchwork(1))), Lint.of(Picture(patchwork(2)))
     ours, theirs = (colours_of(one.blocks)[:, [2, 3, 1]] / (5, 0.4, 0.4) for one in (first, second))
     likeness = np.exp(-np.square(ours[:, None] - theirs).sum(axis=2) / 2).mean()
     assert matched_blocks(first) @ matched_blocks(second) == pytest.approx(likeness, abs=0.02)
     shuffled = np.random.default_rng(0).permutation(patchwork(1).reshape(-1, 3)).reshape(22, 22, 3)
-    assert matched_blocks(Lint.of(shuffled)) == pytest.approx(matched_blocks(first), abs=1e-6)
+    assert matched_blocks(Lint.of(Picture(shuffled))) == pytest.approx(matched_blocks(first), abs=1e-6)
 
 
 def test_a_thread_is_foreign_and_a_shadow_or_a_leaf_is_not():
