@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import NamedTuple
 
 from sqlite_utils import Database
@@ -22,7 +21,7 @@ from domain_cbir.store.records import (
     Content,
     ItemEvidence,
     evidence_from,
-    origin_of,
+    origins_of,
     source_of,
     stored_evidence,
 )
@@ -33,6 +32,12 @@ _LISTED = "(SELECT value FROM json_each(?))"
 _GIVEN = "iif(given_group = stated_id, found_group, given_group)"
 WHOSE = 'iif("group" = found_group, person, "group")'
 _ALL_META = "json_patch(json_patch(found_meta, unchecked_meta), given_meta)"
+_FRAMES_OF_AN_ITEM = """
+    SELECT files.file, member, number, digest, calibration
+    FROM placements CROSS JOIN files ON files.id = placements.file
+    CROSS JOIN frames ON frames.id = frame CROSS JOIN contents ON contents.id = frames.content
+    WHERE item = ? AND position IS NOT NULL ORDER BY position
+"""
 # As a blob, because a name on disk need not be Unicode.
 _FILE_NAME = """(
     SELECT file_name(CAST(coalesce(member, files.file) AS BLOB))
@@ -76,18 +81,16 @@ class Items:
         """Yield these items, or all, in order of id."""
         rows = self._db.execute(
             f"""
-            SELECT items.id, label, "group", found_meta, unchecked_meta, given_meta, calibration,
-                files.file, member, number, digest
-            FROM items CROSS JOIN placements ON item = items.id JOIN files ON files.id = placements.file
-            JOIN frames ON frames.id = frame JOIN contents ON contents.id = frames.content
-            WHERE position IS NOT NULL {"" if ids is None else f"AND items.id IN {_LISTED}"}
-            ORDER BY items.id, position
+            SELECT id, label, "group", found_meta, unchecked_meta, given_meta FROM items
+            {"" if ids is None else f"WHERE id IN {_LISTED}"} ORDER BY id
             """,
             [] if ids is None else [json.dumps(list(ids))],
         )
-        for (item_id, label, group, *metas, calibration), frames in groupby(rows, lambda row: row[:7]):
-            read_with = self._calibrations.or_none(calibration)
-            origins = [origin_of(source_of(*row[7:9]), row[9], row[10], read_with) for row in frames]
+        for item_id, label, group, *metas in rows:
+            if not (frames := self._db.conn.execute(_FRAMES_OF_AN_ITEM, [item_id]).fetchall()):
+                continue
+            calibration = frames[0][-1]
+            origins = origins_of(frames, self._calibrations.or_none(calibration))
             paths = list(dict.fromkeys(origin.path for origin in origins))
             (own, unchecked, kept), labels = map(json.loads, metas), list(self.labels_in(label))
             facts = (

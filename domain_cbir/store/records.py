@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -109,6 +110,17 @@ def evidence_from(stated_id: str, stored: str | None) -> Evidence:
 
 def origin_of(source: Source, number: int, digest: str, calibration: Calibration | None) -> Origin:
     return Origin(source.path, source.file, source.member, number, digest, calibration)
+
+
+def origins_of(frames: Iterable[Sequence[Any]], calibration: Calibration | None) -> list[Origin]:
+    """Return the origins of frames, from rows that begin with `file`, `member`, `number` and `digest`."""
+    origins, named, path, file = [], None, "", ""
+    for stored, member, number, digest, *_ in frames:
+        if (stored, member) != named:
+            named, file = (stored, member), os.fsdecode(stored)
+            path = file if member is None else source_at(file, member).path
+        origins.append(Origin(path, file, member, number, digest, calibration))
+    return origins
 
 
 def stored_name(name: str) -> str | bytes:
