@@ -91,11 +91,9 @@ class _CodedItems:
             places = self._places[items]
             row[places[places >= 0]] = np.inf
         likely = min(_LIKELY_FOR_A_HIT * k, len(self._items)) - 1
-        limits = np.partition(bounds, likely)[:, likely]
-        limits = np.float32(
-            [far[-1] if len(far) == k else FAR for _, far in self._within(frames, bounds, limits, k)]
-        )
-        return self._within(frames, bounds, with_slack(limits.astype(float)), k)
+        first = self._within(frames, bounds, np.partition(bounds, likely)[:, likely], k)
+        reaches = np.array([distances[-1] if len(distances) == k else FAR for _, distances in first], float)
+        return self._within(frames, bounds, with_slack(reaches), k)
 
     def _bounds(self, places: np.ndarray, frames: Vectors) -> np.ndarray:
         """As (queries, items). The features that have no codes are compared in full."""

@@ -104,34 +104,28 @@ class Measure:
         self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, starts: np.ndarray, queries: np.ndarray
     ) -> None:
         """Add to `out` the distance of `rows[starts[i] : starts[i + 1]]` from query i. Not for blocks."""
-        (stored, places), code = as_stored(matrix, rows), _KERNEL_CODES[self.distance]
+        stored, places = as_stored(matrix, rows)
         kernels.scan_lists(
-            out.reshape(-1, 1),
-            frozen(stored),
-            places,
-            starts,
-            frozen(queries),
-            code,
-            self.weights,
-            self.low,
-            self.span,
+            out.reshape(-1, 1), frozen(stored), places, starts, frozen(queries), *self._settings
         )
 
     def _scan(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:
         if self.distance == "blocks":
-            scan, stored, rest = (
-                kernels.scan_blocks,
-                self._in_blocks(matrix),
-                [self._in_blocks(queries), self.weights],
-            )
+            scan, matrix, queries = kernels.scan_blocks, self._in_blocks(matrix), self._in_blocks(queries)
         else:
-            scan, stored = kernels.scan_vectors, frozen(matrix)
-            rest = [frozen(queries), _KERNEL_CODES[self.distance], self.weights, self.low, self.span]
+            scan, matrix, queries = kernels.scan_vectors, frozen(matrix), frozen(queries)
         shared_out(
-            lambda some: scan(out[some], stored, rows[some], *rest),
+            lambda some: scan(out[some], matrix, rows[some], queries, *self._settings),
             len(rows),
             queries.size + _STEPS_TO_REACH_A_ROW,
         )
+
+    @property
+    def _settings(self) -> tuple[object, ...]:
+        """The last arguments of its kernels."""
+        if self.distance == "blocks":
+            return (self.weights,)
+        return _KERNEL_CODES[self.distance], self.weights, self.low, self.span
 
     def between(self, frames: np.ndarray, queries: np.ndarray) -> np.ndarray:
         """Return distances as (frames, queries)."""

@@ -161,8 +161,8 @@ def _sum_gaps(typing: Any, totals: Any, at: Any, codes: Any, row: Any, query: An
         def called(name: str, *values: Any) -> Any:
             return llvm_call(builder, f"{name}.v{WIDTH}i16", shorts, *values)
 
-        def sums_of_pairs(left: Any, right: Any, count: int) -> Any:
-            lanes = (ir.VectorType(ir.IntType(32), count)(list(range(odd, 2 * count, 2))) for odd in (0, 1))
+        def sums_of_pairs(left: Any, right: Any) -> Any:
+            lanes = (ir.VectorType(ir.IntType(32), _TOGETHER)(list(range(odd, WIDTH, 2))) for odd in (0, 1))
             return builder.add(*(builder.shuffle_vector(left, right, chosen) for chosen in lanes))
 
         index = given[3].type
@@ -175,9 +175,9 @@ def _sum_gaps(typing: Any, totals: Any, at: Any, codes: Any, row: Any, query: An
             gaps = called("usub.sat", called("abs", apart, ir.IntType(1)(0)), slack)
             factors = called("smin", gaps, most)
             terms = builder.mul(builder.sext(gaps, longs), builder.sext(factors, longs))
-            sums.append(sums_of_pairs(terms, terms, _TOGETHER))
+            sums.append(sums_of_pairs(terms, terms))
         while len(sums) > 1:
-            sums = [sums_of_pairs(*sums[pair : pair + 2], _TOGETHER) for pair in range(0, len(sums), 2)]
+            sums = [sums_of_pairs(*sums[pair : pair + 2]) for pair in range(0, len(sums), 2)]
         target = builder.bitcast(address(0, given[1], ir.IntType(32)), sums[0].type.as_pointer())
         builder.store(sums[0], target, align=4)
 

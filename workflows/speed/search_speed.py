@@ -46,7 +46,7 @@ def weighted_row(volumes: list[archive.Volume], work: Path, count: int) -> Row:
     path, real = work / "weighted.npy", _method5_of_series(volumes, work, min(count // 100, _MOST_SERIES))
     queries, random = real[:QUERIES, _SLICES_EXTRACTED // 2], np.random.default_rng(0)
     np.save(path, _between_neighbours(real[QUERIES:], count, random))
-    weights = "/".join(f"{one:.3f}" for one in random.uniform(0.01, 1, real.shape[2]))
+    weights = "/".join(f"{one:.3f}" for one in 0.01 + random.random((real.shape[2],)))
     profile = Profile.parse(f"btc_wavelet_zernike:parts={weights}")
     ours, theirs = (with_peak_megabytes(side, profile, path, queries) for side in (_our_scan, _faiss_scan))
     path.unlink()
@@ -63,7 +63,7 @@ def slice_row(collection: Collection, volumes: list[archive.Volume], work: Path,
     asked.index(files)
     ids, ranker = asked.ranker()
     vectors = [
-        ranker.frames_of(ids.index(item.id)) for item in sorted(asked.items(), key=lambda one: one.paths)
+        ranker.frames_of(ids.index(item.id or 0)) for item in sorted(asked.items(), key=lambda one: one.paths)
     ]
     ours = with_peak_megabytes(_our_slice, collection.path, files)
     theirs = with_peak_megabytes(_faiss_slice, collection.path, vectors)
