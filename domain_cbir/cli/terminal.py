@@ -18,6 +18,7 @@ from domain_cbir.results import Progress, Skipped, as_json
 
 EXAMPLES = 3
 _NEVER_FOLD, _LONGEST_BELOW = 100_000, 200
+_SECONDS_BETWEEN_UPDATES = 0.05  # of a bar, which is too slow to be told of every file
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
@@ -110,10 +111,13 @@ def progress_bar() -> Iterator[Progress]:
     columns = "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
     with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         tasks: dict[str, bars.TaskID] = {}
-        logged = time.monotonic()
+        logged = shown = time.monotonic()
 
         def show(stage: str, done: int, total: int | None) -> None:
-            nonlocal logged
+            nonlocal logged, shown
+            if stage in tasks and done != total and time.monotonic() - shown < _SECONDS_BETWEEN_UPDATES:
+                return
+            shown = time.monotonic()
             if stage not in tasks:
                 for finished in list(tasks):
                     bar.remove_task(tasks.pop(finished))

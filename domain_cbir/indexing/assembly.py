@@ -1,19 +1,24 @@
 """Turns stored frames into items, keeping each item's id through moves, edits and added frames.
 
 It reads the store alone, in one transaction, so a run that is killed loses no decoding.
+Workers stack the families that are wholly new, from the rows that they are sent.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from functools import partial
+from typing import NamedTuple
 
 from domain_cbir.domain import Domain
 from domain_cbir.indexing.groups import regroup
+from domain_cbir.indexing.pool import Pool, delegated, in_batches
 from domain_cbir.indexing.stacks import Stack, Stacks, is_there, key_of, provenance_of, stack_family
 from domain_cbir.sources import File, Source
 from domain_cbir.store.database import Store
-from domain_cbir.store.records import Candidate
+from domain_cbir.store.records import Candidate, CandidateRow, Content, Placement, candidate_from, source_of
+
+_FRAMES_IN_A_BATCH = 1000
 
 
 @dataclass
@@ -28,19 +33,26 @@ class Changes:
     conflicts: list[str] = field(default_factory=list)
 
 
-def assemble(store: Store, domain: Domain) -> Changes:
+def assemble(store: Store, domain: Domain, workers: Pool = None) -> Changes:
     """Make or update the items of every family that is pending. Call it inside a transaction."""
     assembly = _Assembly(store, domain)
     families = store.files.pending_families()
     # An edited photo is a new family, so every item without frames must be known before any is added.
     waiting = []
-    for plan in assembly.plans(family for family, has_items in families if has_items):
+    for plan in map(assembly.plan, assembly.rows(family for family, has_items in families if has_items)):
         if len(plan.ids) == len(plan.stacking.stacks):
             assembly.apply(plan)  # it adds none, so it need not wait in memory
         else:
             waiting.append(plan)
-    for plan in chain(waiting, assembly.plans(family for family, _ in families)):
+    for plan in waiting:
         assembly.apply(plan)
+    batches = in_batches(assembly.rows(family for family, _ in families), len, _FRAMES_IN_A_BATCH)
+    for batch, layouts in delegated(partial(_layouts_if_new, domain), batches, workers):
+        for rows, layout in zip(batch, layouts or [None] * len(batch), strict=True):
+            if layout and not assembly.may_inherit(rows):
+                assembly.add(layout)
+            else:
+                assembly.apply(assembly.plan(rows))
     changes = assembly.changes
     store.follow_frames(assembly.saved | changes.removed)
     store.items.remove(changes.removed)
@@ -60,6 +72,47 @@ class _Plan:
     sources_before: dict[int, set[Source]]
 
 
+class _Outline(NamedTuple):
+    """What is stored of a stack. `content` is that of its first frame."""
+
+    key: str
+    content: Content
+    meta: dict[str, str]
+    frames: list[tuple[int, int]]  # the ids of each one's file and of itself
+
+    @classmethod
+    def of(cls, domain: Domain, stack: Stack) -> "_Outline":
+        content, frames = stack[0].content, [(one.file_id, one.frame_id) for one in stack]
+        return cls(key_of(stack), content, domain.item_meta(content.meta, stack[0].frame.facts), frames)
+
+
+class _Layout(NamedTuple):
+    """The new items of one family, and its frames that are in none."""
+
+    outlines: list[_Outline]
+    left_out: list[Placement]
+
+
+def _layouts_if_new(domain: Domain, families: list[list[CandidateRow]]) -> list[_Layout | None]:
+    """Stack each family that has no past, and no copies: which of those counts depends on the drives."""
+    layouts: list[_Layout | None] = []
+    for rows in families:
+        candidates = list(map(candidate_from, rows))
+        is_new = all(one.state == "present" and not one.is_placed for one in candidates)
+        if is_new and len({one.frame.identity for one in candidates}) == len(candidates):
+            stacking = stack_family(domain, candidates)
+            layouts.append(
+                _Layout([_Outline.of(domain, one) for one in stacking.stacks], _left_out(stacking))
+            )
+        else:
+            layouts.append(None)
+    return layouts
+
+
+def _left_out(stacking: Stacks) -> list[Placement]:
+    return [(one.file_id, one.frame_id, None, None, reason) for one, reason in stacking.left_out.items()]
+
+
 class _Assembly:
     def __init__(self, store: Store, domain: Domain) -> None:
         self._store, self._domain = store, domain
@@ -71,15 +124,15 @@ class _Assembly:
         self.saved: set[int] = set()
         self._planned: set[str] = set()
 
-    def plans(self, families: Iterable[str]) -> Iterator[_Plan]:
-        """One for each family that has had none, together with those that clans join to it."""
+    def rows(self, families: Iterable[str]) -> Iterator[list[CandidateRow]]:
+        """The frames of each family that has not had its turn, with those of any that clans join to it."""
         for family in families:
             if family not in self._planned:
                 self._planned |= (related := self._store.files.related_families(family))
-                yield self._plan(self._store.files.candidates(related))
+                yield self._store.files.candidates(related)
 
-    def _plan(self, candidates: list[Candidate]) -> _Plan:
-        items = self._store.items
+    def plan(self, rows: list[CandidateRow]) -> _Plan:
+        items, candidates = self._store.items, list(map(candidate_from, rows))
         items.unplace(candidates)
         stacking = stack_family(
             self._domain, (one for one in candidates if one.state in ("present", "missing"))
@@ -115,11 +168,7 @@ class _Assembly:
         item_of: dict[Candidate, int] = {}
         for index, stack in enumerate(stacking.stacks):
             known = plan.ids.get(index) or self._inherit(stack)
-            meta = self._domain.item_meta(stack[0].content.meta, stack[0].frame.facts)
-            item, is_new = items.save(known, key_of(stack), stack[0].content, meta)
-            self.saved.add(item)
-            if evidence := stack[0].content.evidence_or_id:
-                self.links |= evidence.identifiers
+            item, is_new = self._save(known, _Outline.of(self._domain, stack))
             before, now = plan.sources_before.get(item, set()), {one.source for one in stack}
             if before and _folder_names(before).isdisjoint(_folder_names(now)):
                 self.changes.refiled.add(item)
@@ -127,15 +176,37 @@ class _Assembly:
                 (self.changes.updated if known else self.changes.added).add(item)
             elif before != now:
                 self.changes.moved.add(item)
-            for position, one in enumerate(stack):
+            for one in stack:
                 item_of[one] = item
                 self.dropped.discard((one.frame.identity, one.frame.pixels))
-                items.place(one, item, position, None)
-        for one, reason in stacking.left_out.items():
-            items.place(one, None, None, reason)
-        for copy, chosen in stacking.copies.items():
-            items.place(copy, item_of.get(chosen), None, stacking.reason_for(copy))
+        items.place(_left_out(stacking))
+        items.place(
+            [
+                (copy.file_id, copy.frame_id, item_of.get(chosen), None, stacking.reason_for(copy))
+                for copy, chosen in stacking.copies.items()
+            ]
+        )
         self._store.files.mark({copy.file_id for copy in stacking.copies if not is_there(copy)}, "missing")
+
+    def may_inherit(self, rows: list[CandidateRow]) -> bool:
+        """Whether any of these frames may take over from one that an item has lost."""
+        return bool(self.dropped or self._replaced_at) and any(
+            row[9:11] in self.dropped or source_of(*row[:2]).path in self._replaced_at for row in rows
+        )
+
+    def add(self, layout: _Layout) -> None:
+        for outline in layout.outlines:
+            self.changes.added.add(self._save(None, outline)[0])
+        self._store.items.place(layout.left_out)
+
+    def _save(self, known: int | None, outline: _Outline) -> tuple[int, bool]:
+        items = self._store.items
+        item, is_new = items.save(known, outline.key, outline.content, outline.meta)
+        items.place([(file, frame, item, at, None) for at, (file, frame) in enumerate(outline.frames)])
+        self.saved.add(item)
+        if evidence := outline.content.evidence_or_id:
+            self.links |= evidence.identifiers
+        return item, is_new
 
     def _inherit(self, stack: Stack) -> int | None:
         """The item, about to be removed, whose file was edited into one of this stack's."""

@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from itertools import islice
 
 from domain_cbir.decoders import quiet_decoders
 from domain_cbir.domain import Domain
@@ -13,26 +13,21 @@ from domain_cbir.errors import CbirError, SkipKind, UnusableFile
 from domain_cbir.features.profile import Profile, Term
 from domain_cbir.indexing.assembly import assemble
 from domain_cbir.indexing.lock import one_run_at_a_time
-from domain_cbir.indexing.pool import Pool, read_all
+from domain_cbir.indexing.pool import Pool, delegated, in_batches, read_prepared
 from domain_cbir.indexing.reader import Reader
-from domain_cbir.indexing.recorder import Recorder, forgotten
-from domain_cbir.indexing.survey import nothing_usable, recognised, require_files
+from domain_cbir.indexing.recorder import Prepared, Recorder, forgotten
+from domain_cbir.indexing.survey import are_recognised, digests_of, nothing_usable, recognised, require_files
 from domain_cbir.results import IndexReport, Progress, Skipped
 from domain_cbir.sources import File, Skips, Source, Walk, is_under_any, volume_of
 from domain_cbir.store.database import Store, own_paths
-from domain_cbir.store.records import Content, KnownFile
+from domain_cbir.store.records import KnownFile
 
-COMMIT_SECONDS = 1.0  # the most work that a kill can undo
+COMMIT_SECONDS = 3.0  # a kill undoes this much work, and what the workers have in hand
 _HEADERS_PER_COMMIT = 100
+_LOOKED_UP_AT_ONCE = 512
+_HEADS_IN_A_BATCH = 1024
+_HASHED_IN_A_BATCH, _COST_OF_OPENING = 512 << 20, 256 << 10  # bytes
 _STAYS = "in a hidden or system folder, but indexed earlier, so it stays; `forget --item` removes it"
-
-
-class _Found(NamedTuple):
-    """`content` is None where these bytes are stored already."""
-
-    source: Source
-    digest: str
-    content: Content | None = None
 
 
 class IndexRun:
@@ -55,7 +50,7 @@ class IndexRun:
         self._store, self._domain, self._workers, self._progress = store, domain, workers, progress
         self._seen: set[int] = set()
         self._skipped = Skips()
-        self._decoded = 0
+        self._found = self._decoded = 0
         self._volume_of = lru_cache(maxsize=64)(volume_of)
 
     def run(
@@ -77,8 +72,8 @@ class IndexRun:
         store = self._store
         with one_run_at_a_time(store, self._progress):
             ignored = ignored | own_paths(store.path)
-            walk = Walk(roots, ignored.__contains__, self._is_unchanged)
-            changed = list(recognised(self._domain, self._changed(walk), self._skipped))
+            walk = Walk(roots, ignored.__contains__, opens=False)
+            changed = list(self._recognised(walk, self._changed(walk)))
             self._skipped |= walk.problems
             if not (changed or self._seen or self._was_emptied(roots)):
                 raise nothing_usable(self._domain, roots, self._skipped)
@@ -86,7 +81,7 @@ class IndexRun:
             self._add_evidence()
             with store.writing():
                 self._note_missing(walk, prune)
-                changes = assemble(store, self._domain)
+                changes = assemble(store, self._domain, self._workers)
                 if self._reread:
                     store.settings.new_revision()
                 items = store.items.of_files(self._seen)
@@ -105,7 +100,7 @@ class IndexRun:
             in_several_folders=torn,
             skipped=self._skipped.listed(),
             missing=sorted(
-                one.source.path for one in self._store.files.below(roots) if one.state == "missing"
+                one.source.path for one in store.files.below(roots, self._seen) if one.state == "missing"
             ),
         )
 
@@ -127,53 +122,70 @@ class IndexRun:
 
     def _is_new(self, source: Source) -> bool:
         digest = source.digest_if_readable()
-        return digest is not None and not self._is_decoded(digest)
+        return digest is not None and not self._decoded_among([digest])
 
-    def _is_decoded(self, digest: str) -> bool:
-        return not self._reread and self._store.files.has_tried(digest, self._domain.decoders)
+    def _decoded_among(self, digests: list[str]) -> set[str]:
+        return set() if self._reread else self._store.files.tried(digests, self._domain.decoders)
 
-    def _known_as_it_is(self, source: Source) -> KnownFile | None:
-        known = None if self._reread else self._store.files.at(source)
-        if known and known.source.stamp == source.stamp and known.reader in (None, self._domain.decoders):
-            return known
-        return None
+    def _changed(self, files: Iterable[File]) -> Iterator[File]:
+        files = iter(files)
+        while some := list(islice(files, _LOOKED_UP_AT_ONCE)):
+            self._found += len(some)
+            self._progress("Looking for files", self._found, None)
+            if self._reread:
+                yield from some
+                continue
+            ids = self._store.files.unchanged(some, self._domain.decoders)
+            self._seen.update(filter(None, ids))
+            yield from (file for file, known in zip(some, ids, strict=True) if not known)
 
-    def _is_unchanged(self, source: Source) -> bool:
-        return bool(self._known_as_it_is(source))
+    def _recognised(self, walk: Walk, files: Iterable[File]) -> Iterator[File]:
+        """Yield the files that are in the domain's formats, with a zip's changed members in its place."""
+        batches = in_batches(files, lambda _: 1, _HEADS_IN_A_BATCH)
+        for batch, answers in delegated(partial(are_recognised, self._domain), batches, self._workers):
+            for file, is_recognised in zip(batch, answers or [False] * len(batch), strict=True):
+                if is_recognised:
+                    yield file
+                elif (inside := walk.opened(file)) == [file]:
+                    yield from recognised(self._domain, inside, self._skipped)
+                else:
+                    yield from self._recognised(walk, self._changed(inside))
 
-    def _changed(self, sources: Iterable[File]) -> Iterator[File]:
-        for count, source in enumerate(sources, start=1):
-            self._progress("Looking for files", count, None)
-            if known := self._known_as_it_is(source):
-                self._seen.add(known.id)
-            else:
-                yield source
+    def _hashed(self, files: list[File]) -> Iterator[list[tuple[File, str | Skipped]]]:
+        """Yield the files in batches, each with its digest or with why it has none."""
+        batches = in_batches(files, lambda file: file.stamped_size + _COST_OF_OPENING, _HASHED_IN_A_BATCH)
+        for batch, digests in delegated(digests_of, batches, self._workers):
+            answers = zip(batch, digests or [None] * len(batch), strict=True)
+            yield [(file, digest or _digest_of(file)) for file, digest in answers]
 
-    def _decode(self, sources: list[File], terms: tuple[Term, ...]) -> None:
-        ready: list[_Found] = []
+    def _decode(self, files: list[File], terms: tuple[Term, ...]) -> None:
+        known: list[tuple[Source, str]] = []  # each with the digest under which its bytes are stored already
+        decoded: list[tuple[Source, str, Prepared]] = []
         done, committed = 0, time.monotonic()
 
         def advance() -> None:
             nonlocal done, committed
             done += 1
-            self._progress("Reading files", done, len(sources))
+            self._progress("Reading files", done, len(files))
             if time.monotonic() - committed > COMMIT_SECONDS:
-                self._record(ready)
+                self._record(known, decoded)
                 committed = time.monotonic()
 
         def unknown() -> Iterator[Source]:
-            for source in sources:
-                try:
-                    if self._recorder.refuses(source, digest := source.digest()):
-                        self._skipped.add(forgotten(source))
-                    elif self._is_decoded(digest):
-                        ready.append(_Found(source, digest))
+            for hashed in self._hashed(files):
+                digests = [digest for _, digest in hashed if isinstance(digest, str)]
+                refused, stored = self._recorder.refused(digests), self._decoded_among(digests)
+                for file, digest in hashed:
+                    if isinstance(digest, Skipped):
+                        self._skipped.add(digest)
+                    elif digest in refused:
+                        self._skipped.add(forgotten(file))
+                    elif digest in stored:
+                        known.append((file, digest))
                     else:
-                        yield source
+                        yield file
                         continue
-                except UnusableFile as error:
-                    self._skipped.add(Skipped.of(source.path, error))
-                advance()
+                    advance()
 
         def calibrated(wanted: Iterable[Source]) -> Iterator[Source]:
             for source in wanted:
@@ -183,30 +195,35 @@ class IndexRun:
                     self._skipped.add(Skipped.of(source.path, error))
                     advance()
 
-        reader = Reader(self._domain, self._store.settings.secret, terms)
+        reader, prepare = Reader(self._domain, self._store.settings.secret, terms), self._recorder.preparer()
         choose = self._store.calibrations.chooser(self._calibration)
-        # Knowing a file again takes reading and hashing it here, which a first run can be spared.
-        wanted = sources if self._store.files.is_empty() else unknown()
-        for source, outcome in read_all(reader, calibrated(wanted), self._workers):
+        # Knowing a file again takes reading and hashing it beforehand, which a first run can be spared.
+        wanted = calibrated(files if self._store.files.is_empty() else unknown())
+        for source, outcome in read_prepared(reader, prepare, wanted, len(files), self._workers):
             self._decoded += 1
             if isinstance(outcome, Skipped):
                 self._skipped.add(outcome)
             else:
-                ready.append(_Found(source, outcome.digest, outcome))
+                decoded.append((source, self._volume(source), outcome))
             advance()
-        self._record(ready)
+        self._record(known, decoded)
 
-    def _record(self, ready: list[_Found]) -> None:
+    def _record(self, known: list[tuple[Source, str]], decoded: list[tuple[Source, str, Prepared]]) -> None:
+        """Commit the files in both lists, and empty them."""
         with self._store.writing():
-            for source, digest, content in ready:
-                volume = self._volume_of(os.path.dirname(source.file))
-                if not content:
-                    self._seen.add(self._store.files.link(source, volume, digest))
-                elif file_id := self._recorder.record(source, volume, content, again=self._reread):
-                    self._seen.add(file_id)
-                else:
-                    self._skipped.add(forgotten(source))
-        ready.clear()
+            for source, digest in known:
+                self._seen.add(self._store.files.link(source, self._volume(source), digest))
+            ids = self._recorder.record_all(decoded, again=self._reread)
+        for (source, _, _), file_id in zip(decoded, ids, strict=True):
+            if file_id:
+                self._seen.add(file_id)
+            else:
+                self._skipped.add(forgotten(source))
+        known.clear()
+        decoded.clear()
+
+    def _volume(self, source: Source) -> str:
+        return self._volume_of(os.path.dirname(source.file))
 
     def _add_evidence(self) -> None:
         """Read one header of each item that was indexed before evidence was kept. No pixels are decoded."""
@@ -231,9 +248,7 @@ class IndexRun:
 
     def _note_missing(self, walk: Walk, prune: bool) -> None:
         absent, unreachable = [], set(walk.problems)
-        for one in self._store.files.below(walk.roots):
-            if one.id in self._seen:
-                continue
+        for one in self._store.files.below(walk.roots, but=self._seen):
             path = one.source.path
             if one.state == "present" and is_under_any(path, walk.passed_over) and one.source.exists():
                 self._skipped.add(Skipped(path, _STAYS, SkipKind.SYSTEM_FOLDER))
@@ -250,4 +265,11 @@ class IndexRun:
         if file.source.exists():  # it holds something else now, unless it could not be read
             skipped = self._skipped.get(file.source.path)
             return not skipped or skipped.kind is not SkipKind.UNREADABLE
-        return self._volume_of(os.path.dirname(file.source.file)) == file.volume
+        return self._volume(file.source) == file.volume
+
+
+def _digest_of(file: File) -> str | Skipped:
+    try:
+        return file.digest()
+    except UnusableFile as error:
+        return Skipped.of(file.path, error)

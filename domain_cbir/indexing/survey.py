@@ -2,14 +2,17 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import groupby
+from typing import TypeVar
 
 from domain_cbir.domain import Domain
 from domain_cbir.errors import CbirError, SkipKind, UnusableFile
 from domain_cbir.registry import DOMAINS, domain_named
 from domain_cbir.results import NothingUsable, Skipped
 from domain_cbir.sources import ZIP_SIGNATURE, File, Skips, Source, Walk, remote_of
+
+_Seen = TypeVar("_Seen")
 
 
 def sources_under(
@@ -49,6 +52,25 @@ def check_format(domain: Domain, file: File) -> None:
         kinds = (f"{other.file_kind}, " for other in map(domain_named, DOMAINS) if other.recognises(head))
         reason = f"{next(kinds, '')}not {domain.file_kind}"
     raise UnusableFile(reason, SkipKind.OTHER_FORMAT)
+
+
+def are_recognised(domain: Domain, files: Iterable[File]) -> list[bool]:
+    """Say of each file whether it is surely in the domain's formats. A worker may do this for the writer."""
+    return [bool(_if_as_stamped(file, lambda one: domain.recognises(one.head()))) for file in files]
+
+
+def digests_of(files: Iterable[File]) -> list[str | None]:
+    """Return the digest of each file, where that is sure. A worker may do this for the writer."""
+    return [_if_as_stamped(file, File.digest) for file in files]
+
+
+def _if_as_stamped(file: File, look_at: Callable[[File], _Seen]) -> _Seen | None:
+    """Whatever is amiss may be the fault of the worker's mount, so the writer must see it for itself."""
+    try:
+        seen = look_at(file)
+    except UnusableFile:
+        return None
+    return seen if file.is_as_stamped() else None
 
 
 def require_input(domain: Domain, roots: list[str], ignored: Collection[str]) -> None:

@@ -37,6 +37,15 @@ class File(ABC):
     calibration: Calibration | None = field(default=None, repr=False, compare=False)
     next_step: ClassVar[str] = "Connect its drive, or index its folder again with --prune"
 
+    def __reduce__(self) -> tuple[type["File"], tuple[Any, ...]]:
+        """Several times quicker than a dataclass's own way, and every file is sent to a worker."""
+        return type(self), (self.file, self.member, self.stamp, self.calibration)
+
+    @property
+    def stamped_size(self) -> int:
+        """Its bytes when it was stamped, or 0 if it never was."""
+        return int(self.stamp.partition(":")[0] or 0)
+
     @property
     def path(self) -> str:
         """The name that users see. A member is written as if its zip were a folder."""
@@ -84,7 +93,10 @@ class File(ABC):
             return None
 
     def is_as_stamped(self) -> bool:
-        return self.exists() and self.stamp == self._stamp_now()
+        try:
+            return self.exists() and self.stamp == self._stamp_now()
+        except OSError:  # it has just gone
+            return False
 
     @abstractmethod
     def exists(self) -> bool: ...

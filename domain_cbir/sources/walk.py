@@ -41,51 +41,73 @@ def resolve_roots(paths: Paths) -> list[str]:
 class Walk:
     """Iterates over the files under `roots`, and notes in `problems` each place that it cannot enter.
 
-    A file for which `is_plain` holds is known not to be a zip, and is not opened to find out.
+    Unless it `opens` files, a zip is listed as any other file, and is left to the caller to have `opened`.
     A hidden or system folder is entered only if it is a root. Otherwise it is among the `problems`, with a
     separator at its end, and `passed_over` has it or, in a zip, its members.
     """
 
     roots: list[str]
     ignored: Callable[[str], bool] = lambda path: False
-    is_plain: Callable[[File], bool] = lambda file: False
+    opens: bool = True
     problems: Skips = field(default_factory=Skips)
     passed_over: set[str] = field(default_factory=set)
 
     def __iter__(self) -> Iterator[File]:
+        files = self._listed()
+        return (one for file in files for one in self.opened(file)) if self.opens else files
+
+    def opened(self, file: File) -> list[File]:
+        """Return the members of a zip, or any other file itself. One that cannot be read gives nothing."""
+        try:
+            is_zip = file.member is None and file.head().startswith(ZIP_SIGNATURE)
+            return list(self._content_among(_members(file), file.path)) if is_zip else [file]
+        except (OSError, UnusableFile) as error:
+            self._note(file.path, error)
+            return []
+
+    def _listed(self) -> Iterator[File]:
         # Links go last, so that a folder is listed under its real name whenever that is under a root.
-        pending, visited = deque(self.roots), set[str]()
+        pending, visited = deque[str | os.DirEntry[str]](self.roots), set[str]()
         while pending:
-            path = pending.popleft()
-            place = real_path(path) if os.path.isdir(path) else path
-            if place in visited or self._is_ignored(path):
+            path = os.fspath(entry := pending.popleft())
+            is_plain = not isinstance(entry, str)
+            is_folder = not is_plain and os.path.isdir(path)
+            place = real_path(path) if is_folder else path
+            if place in visited or (self.ignored(path) if is_plain else self._is_ignored(path)):
                 continue
             visited.add(place)
             try:
-                if os.path.isdir(path):
+                if is_folder:
                     self._enter(path, pending)
+                elif not is_plain and path in self.roots and (members := _members_at(path)):
+                    yield from self._content_among(members, path)
                 else:
-                    yield from self._files_at(path)
-            except OSError as error:
-                self.problems.add(Skipped.of(path, unreadable(error)))
-            except UnusableFile as error:
-                self.problems.add(Skipped.of(path, error))
+                    yield _stamped(path)
+            except (OSError, UnusableFile) as error:
+                self._note(path, error)
+
+    def _note(self, path: str, error: OSError | UnusableFile) -> None:
+        self.problems.add(Skipped.of(path, unreadable(error) if isinstance(error, OSError) else error))
 
     def _is_ignored(self, path: str) -> bool:
         """Through a link too: closing a collection's file would drop the locks that SQLite holds on it."""
         return self.ignored(path) or (os.path.islink(path) and self.ignored(real_path(path)))
 
-    def _enter(self, folder: str, pending: deque[str]) -> None:
+    def _enter(self, folder: str, pending: deque[str | os.DirEntry[str]]) -> None:
+        """Plain files stay entries, so that the drive need not be asked again what they are."""
         with os.scandir(folder) as listing:
             entries = sorted(filter(self._is_content, listing), key=os.fspath)
         if not entries and folder in self.roots:
             raise UnusableFile("an empty folder; if it is a drive, connect it", SkipKind.UNREADABLE)
-        pending.extendleft(entry.path for entry in reversed(entries) if not entry.is_symlink())
+        own = (entry for entry in reversed(entries) if not entry.is_symlink())
+        pending.extendleft(entry if entry.is_file() else entry.path for entry in own)
         pending.extend(entry.path for entry in entries if entry.is_symlink())
 
     def _is_content(self, entry: os.DirEntry[str]) -> bool:
         if is_clutter(entry.name):
             return False
+        if entry.is_file(follow_symlinks=False):
+            return True
         if is_system_folder(entry.name) and os.path.isdir(entry) and not self._is_ignored(entry.path):
             self._pass_over(entry.path, entry.path)
             return False
@@ -96,19 +118,6 @@ class Walk:
         if folder not in self.roots:
             self.problems.add(Skipped(folder + os.sep, _SYSTEM_FOLDER, SkipKind.SYSTEM_FOLDER))
             self.passed_over.add(path)
-
-    def _files_at(self, path: str) -> Iterator[File]:
-        if path in self.roots and (members := _members_at(path)):
-            yield from self._content_among(members, path)
-            return
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            raise UnusableFile("not a regular file")
-        file = LocalFile(path, None, stamp_of(path, status))
-        if self.is_plain(file) or not file.head().startswith(ZIP_SIGNATURE):
-            yield file
-        else:
-            yield from self._content_among(_members(file), path)
 
     def _content_among(self, members: list[File], named: str) -> Iterator[File]:
         """The members of one zip, but for those in system folders below the path that is `named`."""
@@ -132,6 +141,13 @@ def is_system_folder(name: str) -> bool:
 def is_clutter(name: str) -> bool:
     """Whether a file or folder is a file manager's note, which never holds a picture of the user's."""
     return name.startswith("._") or name.lower() in _CLUTTER
+
+
+def _stamped(path: str) -> File:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise UnusableFile("not a regular file")
+    return LocalFile(path, None, stamp_of(path, status))
 
 
 def _root(path: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,16 @@ from domain_cbir.errors import SkipKind
 from domain_cbir.evidence import Evidence
 from domain_cbir.results import Skipped
 from domain_cbir.sources import Source, is_under_any
+from domain_cbir.store.bulk import insert_rows, rows_among
 from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.records import (
-    Candidate,
+    CandidateRow,
     Content,
-    Frame,
+    ContentRows,
     KnownFile,
     State,
-    evidence_from,
+    content_from,
+    frame_from,
     source_of,
     stored_evidence,
     stored_name,
@@ -33,19 +35,49 @@ SELECT files.id, file, member, stamp, volume, state, digest, problem, reader, ca
 FROM files JOIN contents ON contents.id = content
 """
 _CONTENT = "digest, family, found_group, meta, evidence, clan"
+_INTO_CONTENTS = f"INTO contents (id, {_CONTENT}, problem, reader, calibration)"
+_INTO_FRAMES = "INTO frames (id, content, number, identity, pixels, facts)"
 
 
 class Files:
     """The tables of files, of their contents, and of the families that wait to be assembled."""
 
     def __init__(self, db: Database, calibrations: Calibrations) -> None:
-        self._db, self._calibrations = db, calibrations
+        self._db, self._calibrations, self._vectors = db, calibrations, VectorTable(db, calibrations)
 
     def at(self, source: Source) -> KnownFile | None:
         """Return the file that was at this place when it was last looked at."""
         where = "WHERE file = ? AND member IS ? AND state = 'present'"
         row = self._db.execute(_KNOWN + where, [stored_name(source.file), source.member]).fetchone()
         return self._known(row) if row else None
+
+    def unchanged(self, sources: Sequence[Source], reader: str) -> list[int | None]:
+        """Return the id of each source that is present with this stamp, unless it defeated another reader."""
+        sql = """
+            SELECT file, member, stamp, reader, files.id FROM files JOIN contents ON contents.id = content
+            WHERE state = 'present' AND
+        """
+        ids = {row[:3]: row[4] for row in self._at_places(sql, sources) if row[3] in (None, reader)}
+        return [ids.get((stored_name(one.file), one.member, one.stamp)) for one in sources]
+
+    def are_new(self, sources: Sequence[Source], digests: Sequence[str]) -> list[bool]:
+        """Return for each source whether nothing is known of its place or of the digest that it now has."""
+        places = set(self._at_places("SELECT file, member FROM files WHERE", sources))
+        sql = "SELECT digest FROM contents WHERE digest IN"
+        known = {digest for (digest,) in rows_among(self._db.conn, sql, digests)}
+        return [
+            not (digest in known or (places and (stored_name(one.file), one.member) in places))
+            for one, digest in zip(sources, digests, strict=True)
+        ]
+
+    def _at_places(self, select: str, sources: Sequence[Source]) -> Iterator[tuple[Any, ...]]:
+        """Yield the rows of a statement that lacks its last condition, which is to be at these places."""
+        names = [stored_name(one.file) for one in sources if one.member is None]
+        yield from rows_among(self._db.conn, f"{select} member IS NULL AND file IN", names)
+        for one in sources:
+            if one.member is not None:
+                place = stored_name(one.file), one.member
+                yield from self._db.conn.execute(f"{select} file = ? AND member = ?", place)
 
     def __iter__(self) -> Iterator[KnownFile]:
         return map(self._known, self._db.execute(_KNOWN + "WHERE state IN ('present', 'missing')"))
@@ -68,15 +100,15 @@ class Files:
         rows = self._db.execute(_KNOWN + where, [file, f"{folder}/", f"{folder}0"])  # "0" follows "/"
         return list(map(self._known, rows))
 
-    def below(self, roots: Collection[str]) -> Iterator[KnownFile]:
-        """Yield the files at or below these paths. A path may lead into a zip."""
+    def below(self, roots: Collection[str], but: Container[int] = ()) -> Iterator[KnownFile]:
+        """Yield the files at or below these paths, `but` those with some ids. A path may lead into a zip."""
         places = set(roots)
         outermost = [
             root
             for root in roots
             if os.path.dirname(root) == root or not is_under_any(os.path.dirname(root), places)
         ]
-        sql = _KNOWN + "WHERE file >= ? AND file < ? AND state IN ('present', 'missing')"
+        sql = _KNOWN + "WHERE files.id = ? AND state IN ('present', 'missing')"
         # A name is text, or bytes if it is not Unicode. Below a folder lie those that go on with a separator.
         spans: list[tuple[str | bytes, str | bytes]] = []
         for name in {str(one) for root in outermost for one in (Path(root), *Path(root).parents)}:
@@ -85,7 +117,9 @@ class Files:
             first, past = (root.rstrip(os.sep) + chr(ord(os.sep) + step) for step in (0, 1))
             spans += {(stored_name(first), stored_name(past)), (os.fsencode(first), os.fsencode(past))}
         for span in spans:
-            found = map(self._known, self._db.execute(sql, span))
+            ids = self._db.execute("SELECT id FROM files WHERE file >= ? AND file < ?", span)
+            rows = (row for one in ids if one[0] not in but for row in self._db.conn.execute(sql, one))
+            found = map(self._known, rows)
             yield from (one for one in found if is_under_any(one.source.path, places))
 
     def lacking(self, keys: Iterable[str]) -> list[KnownFile]:
@@ -102,10 +136,11 @@ class Files:
     def is_empty(self) -> bool:
         return not self._db.execute("SELECT 1 FROM contents").fetchone()
 
-    def has_tried(self, digest: str, reader: str) -> bool:
-        """Return whether these bytes are decoded, or have already defeated this reader."""
-        sql = "SELECT 1 FROM contents WHERE digest = ? AND (problem IS NULL OR reader = ?)"
-        return bool(self._db.execute(sql, [digest, reader]).fetchone())
+    def tried(self, digests: Sequence[str], reader: str) -> set[str]:
+        """Return the digests of those bytes that are decoded, or have already defeated this reader."""
+        sql = "SELECT digest, problem, reader FROM contents WHERE digest IN"
+        rows = rows_among(self._db.conn, sql, digests)
+        return {digest for digest, problem, defeated in rows if problem is None or defeated == reader}
 
     def content(self, digest: str) -> Content | None:
         """Return the decoded form of these bytes, less its vectors."""
@@ -113,41 +148,59 @@ class Files:
         if not (row := self._db.execute(sql, [digest]).fetchone()):
             return None
         sql = "SELECT number, identity, pixels, facts FROM frames WHERE content = ? ORDER BY number"
-        frames = [_frame(*one) for one in self._db.execute(sql, [row[0]])]
-        return replace(_content(*row[2:]), frames=frames, calibration=self._calibrations.or_none(row[1]))
+        frames = [frame_from(*one) for one in self._db.execute(sql, [row[0]])]
+        return replace(content_from(*row[2:]), frames=frames, calibration=self._calibrations.or_none(row[1]))
 
-    def add(self, content: Content) -> None:
+    def add_new(self, files: Sequence[tuple[Source, str, ContentRows]]) -> range:
+        """Do as `add` and `link` for sources that `are_new`, each with its volume. Returns the files' ids."""
+        db, first_file = self._db.conn, self._next_id("files")
+        file_id, content_id, frame_id = first_file, self._next_id("contents"), self._next_id("frames")
+        contents, places, frames, vectors, attachments = [], [], [], [], []
+        for source, volume, content in files:
+            contents.append((content_id, *content[:9]))
+            place = stored_name(source.file), source.member, source.stamp, stored_name(volume)
+            places.append((file_id, *place, content_id, "present"))
+            for number, identity, pixels, facts, by_key in content.frames:
+                frames.append((frame_id, content_id, number, identity, pixels, facts))
+                vectors.append((frame_id, by_key))
+                frame_id += 1
+            if content.attachment:
+                attachments.append((content_id, content.attachment))
+            file_id, content_id = file_id + 1, content_id + 1
+        insert_rows(db, f"INSERT {_INTO_CONTENTS}", contents)
+        insert_rows(db, f"INSERT {_INTO_FRAMES}", frames)
+        insert_rows(db, "INSERT INTO attachments", attachments)
+        insert_rows(db, "INSERT INTO files", places)
+        self._vectors.add_to_frames(vectors)
+        families = dict.fromkeys(content.family for _, _, content in files)
+        insert_rows(db, "INSERT OR IGNORE INTO pending", list(zip(families)))
+        return range(first_file, file_id)
+
+    def _next_id(self, table: str) -> int:
+        return int(self._db.execute(f"SELECT coalesce(max(id), 0) + 1 FROM {table}").fetchone()[0])
+
+    def add(self, content: ContentRows) -> None:
         """Keep a decoded content. Of one that is here already, only the vectors that it lacks are taken."""
         self._db.execute(
-            """
-            INSERT INTO contents (digest, family, found_group, meta, problem, reader, calibration, evidence,
-                clan)
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+            f"""
+            INSERT {_INTO_CONTENTS} VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (digest) DO UPDATE SET family = excluded.family, found_group = excluded.found_group,
                 meta = excluded.meta, problem = excluded.problem, reader = excluded.reader,
                 calibration = excluded.calibration, evidence = excluded.evidence, clan = excluded.clan
             WHERE problem IS NOT NULL
             """,
-            [
-                *(content.digest, content.family, content.group, json.dumps(content.meta)),
-                *(content.problem, content.reader, content.calibration and content.calibration.id),
-                *(stored_evidence(content.evidence), content.clan),
-            ],
+            content[:9],
         )
-        for frame in content.frames:
-            self._db.execute(
-                """
-                INSERT OR IGNORE INTO frames (content, number, identity, pixels, facts)
-                SELECT id, ?, ?, ?, ? FROM contents WHERE digest = ?
-                """,
-                [frame.number, frame.identity, frame.pixels, json.dumps(frame.facts), content.digest],
-            )
+        self._db.conn.executemany(
+            f"INSERT OR IGNORE {_INTO_FRAMES} SELECT NULL, id, ?, ?, ?, ? FROM contents WHERE digest = ?",
+            [(*frame[:4], content.digest) for frame in content.frames],
+        )
         if content.attachment:
             sql = "INSERT OR IGNORE INTO attachments SELECT id, ? FROM contents WHERE digest = ?"
             self._db.execute(sql, [content.attachment, content.digest])
-        VectorTable(self._db, self._calibrations).add(content)
+        self._vectors.add_rows(content)
 
-    def renew(self, content: Content) -> None:
+    def renew(self, content: ContentRows) -> None:
         """Put a new decoding in the place of the stored one, which its items keep until the next assembly."""
         sql = "UPDATE contents SET digest = digest || ' before ' || id WHERE digest = ? RETURNING id"
         earlier = self._db.execute(sql, [content.digest]).fetchall()
@@ -254,22 +307,19 @@ class Files:
             new = {other for (other,) in self._db.execute(sql, [json.dumps(list(new))])} - found
         return found
 
-    def candidates(self, families: Iterable[str]) -> list[Candidate]:
+    def candidates(self, families: Iterable[str]) -> list[CandidateRow]:
         """Return every frame of every file of these families."""
-        rows = self._db.execute(
+        return self._db.execute(
             f"""
             SELECT files.file, member, {_CONTENT}, number, identity, pixels, facts,
-                state, files.id, frames.id, item, position
+                state, files.id, frames.id, item, position, frame IS NOT NULL
             FROM contents JOIN files ON files.content = contents.id
             JOIN frames ON frames.content = contents.id
             LEFT JOIN placements ON placements.file = files.id AND frame = frames.id
             WHERE family IN (SELECT value FROM json_each(?))
             """,
             [json.dumps(list(families))],
-        )
-        return [
-            Candidate(source_of(*row[:2]), _content(*row[2:8]), _frame(*row[8:12]), *row[12:]) for row in rows
-        ]
+        ).fetchall()
 
     def finish_assembly(self) -> None:
         """Forget the files that are gone and in no item, and the contents that no file holds.
@@ -321,14 +371,3 @@ class Files:
     def _known(self, row: tuple[Any, ...]) -> KnownFile:
         source = source_of(row[1], row[2], row[3], self._calibrations.or_none(row[9]))
         return KnownFile(row[0], source, os.fsdecode(row[4]), *row[5:9])
-
-
-def _content(
-    digest: str, family: str, group: str | None, meta: str, evidence: str | None, clan: str | None
-) -> Content:
-    read = evidence_from(group, evidence) if group and evidence else None
-    return Content(digest, family, group, json.loads(meta), evidence=read, clan=clan)
-
-
-def _frame(number: int, identity: str, pixels: str, facts: str) -> Frame:
-    return Frame(number, identity, pixels, json.loads(facts))

@@ -13,6 +13,7 @@ from domain_cbir.registry import domain_named
 from domain_cbir.results import Item
 from domain_cbir.sources import Source
 from domain_cbir.spelling import as_typed, as_value, by_value, labels_in
+from domain_cbir.store.bulk import insert_rows
 from domain_cbir.store.calibrations import Calibrations
 from domain_cbir.store.lookups import COLUMNS, ItemValues, TextIndex
 from domain_cbir.store.records import (
@@ -20,6 +21,7 @@ from domain_cbir.store.records import (
     Candidate,
     Content,
     ItemEvidence,
+    Placement,
     evidence_from,
     origins_of,
     source_of,
@@ -327,9 +329,8 @@ class Items:
         sql = "DELETE FROM placements WHERE file = ? AND frame = ?"
         self._db.conn.executemany(sql, ((one.file_id, one.frame_id) for one in candidates))
 
-    def place(self, frame: Candidate, item: int | None, position: int | None, reason: str | None) -> None:
-        values = [frame.file_id, frame.frame_id, item, position, reason]
-        self._db.execute("INSERT INTO placements VALUES (?, ?, ?, ?, ?)", values)
+    def place(self, placements: Sequence[Placement]) -> None:
+        insert_rows(self._db.conn, "INSERT INTO placements", placements)
 
     def remove(self, ids: Iterable[int]) -> None:
         listed = [json.dumps(list(ids))]

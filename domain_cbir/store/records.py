@@ -3,8 +3,8 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from domain_cbir.sources import Source, source_at
 
 # A missing file keeps its place in its item. A replaced or pruned one loses it at the next assembly.
 State = Literal["present", "missing", "replaced", "pruned"]
+# The ids of a file and of its frame; then the frame's item and position, or else why it has no position.
+Placement = tuple[int, int, int | None, int | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,37 @@ class Content:
     def evidence_or_id(self) -> Evidence | None:
         """Its evidence or, where that was not read, its ID alone."""
         return self.evidence or (Evidence(self.group) if self.group else None)
+
+
+class ContentRows(NamedTuple):
+    """A content as the tables hold it. A worker makes it, and leaves the writer only the ids to add."""
+
+    digest: str
+    family: str
+    group: str | None
+    meta: str
+    evidence: str | None
+    clan: str | None
+    problem: str | None
+    reader: str | None
+    calibration: int | None
+    attachment: str | None
+    frames: list[tuple[int, str, str, str, dict[str, bytes]]]  # as in `Frame`
+
+    @classmethod
+    def of(cls, content: Content) -> Self:
+        frames = [
+            (one.number, one.identity, one.pixels, json.dumps(one.facts), _bytes_of(one.vectors))
+            for one in content.frames
+        ]
+        meta, evidence = json.dumps(content.meta), stored_evidence(content.evidence)
+        calibration = content.calibration.id if content.calibration else None
+        named = content.digest, content.family, content.group, meta, evidence, content.clan
+        return cls(*named, content.problem, content.reader, calibration, content.attachment, frames)
+
+    def without_vectors(self) -> Content:
+        frames = [frame_from(*frame[:4]) for frame in self.frames]
+        return replace(content_from(*self[:6]), frames=frames, problem=self.problem)
 
 
 @dataclass(frozen=True)
@@ -84,6 +117,7 @@ class Candidate:
     frame_id: int = 0
     item: int | None = None
     position: int | None = None
+    is_placed: bool = False  # in an item, or with a reason
 
     @property
     def origin(self) -> Origin:
@@ -97,6 +131,30 @@ class Assignment:
     label: str | None = None
     group: str | None = None
     meta: dict[str, str] = field(default_factory=dict)
+
+
+# A candidate as it is read: its file and member, the arguments of `content_from` and of `frame_from`, and
+# then the rest of its fields.
+CandidateRow = tuple[Any, ...]
+
+
+def candidate_from(row: CandidateRow) -> Candidate:
+    return Candidate(source_of(*row[:2]), content_from(*row[2:8]), frame_from(*row[8:12]), *row[12:])
+
+
+def content_from(
+    digest: str, family: str, group: str | None, meta: str, evidence: str | None, clan: str | None
+) -> Content:
+    read = evidence_from(group, evidence) if group and evidence else None
+    return Content(digest, family, group, json.loads(meta), evidence=read, clan=clan)
+
+
+def frame_from(number: int, identity: str, pixels: str, facts: str) -> Frame:
+    return Frame(number, identity, pixels, json.loads(facts))
+
+
+def _bytes_of(vectors: dict[str, np.ndarray]) -> dict[str, bytes]:
+    return {key: vector.tobytes() for key, vector in vectors.items()}
 
 
 def stored_evidence(evidence: Evidence | None) -> str | None:
@@ -125,7 +183,7 @@ def origins_of(frames: Iterable[Sequence[Any]], calibration: Calibration | None)
 
 def stored_name(name: str) -> str | bytes:
     """Return a file's name for a column. SQLite's text is Unicode, but a name on disk is any bytes."""
-    return name if name.encode(errors="replace").decode() == name else os.fsencode(name)
+    return name if name.isascii() or name.encode(errors="replace").decode() == name else os.fsencode(name)
 
 
 def source_of(

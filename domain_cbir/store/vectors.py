@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from sqlite_utils import Database
 
 from domain_cbir.features.profile import Term
+from domain_cbir.store.bulk import insert_rows
 from domain_cbir.store.calibrations import Calibrations
-from domain_cbir.store.records import Content
+from domain_cbir.store.records import Content, ContentRows
 
 
 class VectorTable:
@@ -17,18 +18,23 @@ class VectorTable:
         self._db, self._calibrations = db, calibrations
 
     def add(self, content: Content) -> None:
-        for frame in content.frames:
-            for key, vector in frame.vectors.items():
-                self._db.execute("INSERT OR IGNORE INTO features (key) VALUES (?)", [key])
-                self._db.execute(
-                    """
-                    INSERT OR IGNORE INTO vectors
-                    SELECT frames.id, features.id, ?
-                    FROM contents JOIN frames ON content = contents.id, features
-                    WHERE digest = ? AND number = ? AND key = ?
-                    """,
-                    [vector.tobytes(), content.digest, frame.number, key],
-                )
+        """Keep those of a stored content's vectors that it lacks."""
+        self.add_rows(ContentRows.of(content))
+
+    def add_rows(self, content: ContentRows) -> None:
+        sql = "SELECT number, frames.id FROM contents JOIN frames ON content = contents.id WHERE digest = ?"
+        ids = dict(self._db.execute(sql, [content.digest]))
+        self.add_to_frames(
+            [(ids[number], vectors) for number, *_, vectors in content.frames if number in ids]
+        )
+
+    def add_to_frames(self, frames: Sequence[tuple[int, Mapping[str, bytes]]]) -> None:
+        """Keep the vectors that these frames lack, given each one's id and its vectors by key."""
+        keys = dict.fromkeys(key for _, vectors in frames for key in vectors)
+        self._db.conn.executemany("INSERT OR IGNORE INTO features (key) VALUES (?)", zip(keys))
+        ids = dict(self._db.execute("SELECT key, id FROM features"))
+        rows = [(frame, ids[key], data) for frame, vectors in frames for key, data in vectors.items()]
+        insert_rows(self._db.conn, "INSERT OR IGNORE INTO vectors", rows)
 
     def of_content(self, digest: str, term: Term) -> list[np.ndarray]:
         """One feature's vector for each frame of a content, or none if it lacks them."""

@@ -57,7 +57,7 @@ def test_the_collection_equals_the_local_one(scheduler, servers, tmp_path, cli):
 
 
 def test_a_worker_killed_half_way_changes_nothing(scheduler, observer, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "_MOST_IN_A_BATCH", 1)  # so that files are left to hand out, however quick
+    monkeypatch.setattr(pool, "_GROWTH", 1)  # so that files are left to hand out, however quick
     write_album(tmp_path / "album", each=40)
     local, spread = twins(tmp_path, "photo")
     workers = observer.run(lambda dask_worker: (dask_worker.name, os.getpid()))
@@ -165,7 +165,8 @@ def test_a_worker_with_another_view_stops_the_run_and_blames_no_file(
 def test_a_file_that_changes_meanwhile_is_not_put_down_to_the_worker(tmp_path, change):
     path = write_photo(tmp_path / "a.png", 0)
     (source,) = Walk([str(path)])
-    report = _read_with_receipt(Reader(domain_named("photo"), b"", ()).read, source)
+    read = Reader(domain_named("photo"), b"", ()).read
+    report = _read_with_receipt(read, None, replace(source, stamp="of a copy"))
     assert _confirmed(source, report).frames
     change(path)
     assert _confirmed(source, report) == _confirmed(source, replace(report, digest="0"))
