@@ -97,7 +97,9 @@ def parse(data: bytes) -> pydicom.Dataset:
 def _read(data: bytes) -> pydicom.Dataset:
     """pydicom would inflate a deflated data set whole, and that can be a thousand times the file."""
     deflated = uid.DeflatedExplicitVRLittleEndian
-    if deflated.encode() in data:  # far quicker than parsing the meta information twice
+    if (
+        data.find(deflated.encode(), 0, _end_of_meta(data)) >= 0
+    ):  # far quicker than parsing the meta information twice
         stream = stream_of(data)
         read_preamble(stream, force=True)
         meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
@@ -106,6 +108,19 @@ def _read(data: bytes) -> pydicom.Dataset:
             dataset.file_meta = pydicom.FileMetaDataset(meta)
             return dataset
     return pydicom.dcmread(stream_of(data), force=True)
+
+
+def _end_of_meta(data: bytes) -> int:
+    """Where the meta information ends or, unless it is of the usual form, where the file does."""
+    at = 132 if data[128:132] == b"DICM" else 0
+    while data.startswith(b"\x02\x00", at):
+        if (vr := data[at + 4 : at + 6]) == b"OB":
+            at += 12 + int.from_bytes(data[at + 8 : at + 12], "little")
+        elif vr in (b"UL", b"UI", b"SH", b"AE"):
+            at += 8 + int.from_bytes(data[at + 6 : at + 8], "little")
+        else:
+            return len(data)
+    return at
 
 
 def class_of(tags: Tags) -> str:

@@ -1,6 +1,7 @@
 """Turns stored values into Hounsfield units for CT, and into signal for MR."""
 
 import re
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -191,8 +192,7 @@ def _lies_too_high(units: np.ndarray) -> bool:
 
 def _lies_too_low(units: np.ndarray) -> bool:
     """Much lies far below air, and not as padding does: at one value, or outside the scan circle."""
-    rows, columns = (np.linspace(-1, 1, length) ** 2 for length in units.shape)
-    inside = units[rows[:, None] + columns < 0.9]
+    inside = units[_scan_circle(*units.shape)]
     below = inside[(inside > -2100) & (inside < -1400)]
     if len(below) <= (enough := len(inside) / 30):
         return False
@@ -200,6 +200,11 @@ def _lies_too_low(units: np.ndarray) -> bool:
     return varied > enough and _count(inside + _USUAL_OFFSET, *_SOFT_TISSUE) > 2 * _count(
         inside, *_SOFT_TISSUE
     )
+
+
+@lru_cache(maxsize=4)  # the slices of a stack share theirs
+def _scan_circle(rows: int, columns: int) -> np.ndarray:
+    return np.linspace(-1, 1, rows)[:, None] ** 2 + np.linspace(-1, 1, columns) ** 2 < 0.9
 
 
 def _negatives_are_faults(values: np.ndarray) -> bool:

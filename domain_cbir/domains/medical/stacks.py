@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -81,7 +82,7 @@ def facts_of(piece: Slice, number: int, modality: str) -> dict[str, Any]:
         "spacing": spacing_of(tags),
         "echo": echo,
         "position": piece.position,
-        "marks": [_token(tags.text(*names)) for names in _PASS_MARKS],
+        "marks": [_token_of_text(tags.text(*names)) for names in _PASS_MARKS],
         "time": [tags.number(*names) or 0 for names in _CLOCKS],
         "order": [tags.number("InstanceNumber") or 0, number],
         "location": tags.number("SliceLocation") if not tags.has("NumberOfFrames") else None,
@@ -95,6 +96,9 @@ def facts_of(piece: Slice, number: int, modality: str) -> dict[str, Any]:
 def _token(value: object) -> str:
     """Facts are stored, and a header may hold any text. Only equality matters here, so a digest serves."""
     return digest_of(ascii(value).encode())[:8]
+
+
+_token_of_text = lru_cache(maxsize=64)(_token)  # the slices of a stack share theirs
 
 
 @dataclass

@@ -72,9 +72,10 @@ class _Elements:
         self._found: dict[Name, list[Any] | None] = {}
         encodings = dataset.original_character_set
         self._encodings = (encodings,) if isinstance(encodings, str) else tuple(encodings)
+        self._has_encoding = any(self._encodings)
 
     def has(self, keyword: str) -> bool:
-        return tag_for_keyword(keyword) in self._by_tag
+        return keyword_dict.get(keyword) in self._by_tag
 
     def values(self, name: Name) -> list[Any] | None:
         """Return an element's values: none if it is absent or empty, and None if it cannot be parsed."""
@@ -120,12 +121,12 @@ class _Elements:
 
     def _values_at(self, tag: int) -> list[Any] | None:
         raw = self._by_tag[tag]
-        is_short = isinstance(raw, RawDataElement) and 0 < len(raw.value or b"") <= _LONGEST_REMEMBERED
-        if is_short and any(self._encodings):
+        length = len(raw.value or b"") if isinstance(raw, RawDataElement) else 0
+        if 0 < length <= _LONGEST_REMEMBERED and self._has_encoding:
             form = raw.VR, raw.is_implicit_VR, raw.is_little_endian  # type: ignore[union-attr]
             if (known := _parsed_alone(tag, raw.value, *form, self._encodings)) is not None:
                 return list(known)
-        if isinstance(raw, RawDataElement) and len(raw.value or b"") > _LONGEST_VALUE and tag != _PIXEL_DATA:
+        if length > _LONGEST_VALUE and tag != _PIXEL_DATA and isinstance(raw, RawDataElement):
             return self._long_sequence(raw)
         return _listed(self.dataset[tag].value)
 
@@ -221,6 +222,8 @@ class Tags:
         """Return the values as one text. A sequence gives none, as its items may hold anything."""
         if not (values := self._first(names)[1]):
             return ""
+        if len(values) == 1 and isinstance(values[0], str):  # as most are
+            return str(values[0]).strip(" \0")
         return "\\".join([str(value).strip(" \0") for value in values if not isinstance(value, Dataset)])
 
     def words(self, *names: Name) -> list[str]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 
 import numpy as np
 
@@ -132,7 +133,7 @@ def _year(day: str) -> int | None:
 def _contrast(tags: Tags) -> str | None:
     """The description comes first, since a scanner may put the study's agent on its plain series too."""
     description = tags.text("SeriesDescription")
-    is_plain, is_enhanced = (bool(one.search(description)) for one in (_WITHOUT_CONTRAST, _WITH_CONTRAST))
+    is_plain, is_enhanced = _contrast_named(description)
     if is_plain:
         return (
             None
@@ -156,15 +157,26 @@ def _contrast(tags: Tags) -> str | None:
     return "yes" if is_enhanced or is_injected else None
 
 
+@lru_cache(maxsize=4)  # the slices of a series share their description
+def _contrast_named(description: str) -> tuple[bool, bool]:
+    """Whether it speaks of a plain scan, and whether of an enhanced one."""
+    return bool(_WITHOUT_CONTRAST.search(description)), bool(_WITH_CONTRAST.search(description))
+
+
+@lru_cache(maxsize=4)
+def _sequences_named(stated: str) -> tuple[str | None, list[str]]:
+    """The kind that timing cannot tell, if one is named, and the weightings that are."""
+    named = next((name for name, pattern in _NAMED_SEQUENCES.items() if pattern.search(stated)), None)
+    return named, [name for name, pattern in _WEIGHTINGS.items() if pattern.search(stated)]
+
+
 def _sequence(tags: Tags) -> str | None:
     stated = " | ".join(
         [*tags.words("ImageType"), tags.text("AcquisitionContrast"), tags.text("SeriesDescription")]
     )
-    if named := next((name for name, pattern in _NAMED_SEQUENCES.items() if pattern.search(stated)), None):
-        return named
-    # Timing comes before the name, where "T1" may be a vertebra, and "PD T2" is two echoes.
-    weightings = [name for name, pattern in _WEIGHTINGS.items() if pattern.search(stated)]
-    return _by_timing(tags) or (weightings[0] if len(weightings) == 1 else None)
+    named, weightings = _sequences_named(stated)
+    # Timing comes before a weighting's name, where "T1" may be a vertebra, and "PD T2" is two echoes.
+    return named or _by_timing(tags) or (weightings[0] if len(weightings) == 1 else None)
 
 
 def _by_timing(tags: Tags) -> str | None:
