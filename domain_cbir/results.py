@@ -26,7 +26,7 @@ def no_progress(stage: str, done: int, total: int | None) -> None:
 
 
 class SpanId(int):
-    """The id of an item or a lesion in one of several collections. It is written as `name:id`.
+    """The id of an item or a lesion in one of several collections. It is written as `name#id`.
 
     It is the number that its own `collection` knows. It never equals a bare number, or another's id.
     """
@@ -52,7 +52,7 @@ class SpanId(int):
         return hash((int(self), self.collection))
 
     def __repr__(self) -> str:
-        return f"{self.name}:{int(self)}"
+        return f"{self.name}#{int(self)}"
 
 
 class Calibration(Protocol):

@@ -156,6 +156,13 @@ def query(
     with span or nullcontext():
         results = search(relevant=relevant or (), irrelevant=irrelevant or ())
     terminal.note_skipped(results.skipped, every=verbose)
+    if forgotten := [
+        terminal.short(one.path) for one in results.skipped if one.path.endswith(db.suffix or ".db")
+    ]:
+        note(
+            f"To search {first_few(forgotten)} too, put --also before each.",
+            style="yellow",
+        )
     _note_problems(results, every=verbose)
     if interactive and session:
         results = _refine(

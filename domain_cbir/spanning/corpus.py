@@ -54,16 +54,19 @@ class _JoinedMemory:
 class JoinedCorpus(Searchable):
     """One corpus of each collection, for one request. Its ids are the outer ones of its parts.
 
-    A group has the name that it has in the first collection that knows it. `files` is as for `Kinship`.
+    A group has the name that it has in the first collection that knows it. `files` is as for `Kinship`,
+    and `read_id` reads an id that was typed.
     """
 
-    def __init__(self, corpora: Sequence[Corpus], files: dict[Hashable, Translations]) -> None:
+    def __init__(
+        self, corpora: Sequence[Corpus], files: dict[Hashable, Translations], read_id: Callable[[str], SpanId]
+    ) -> None:
         self._parts = [Part(corpus, place, len(corpora)) for place, corpus in enumerate(corpora)]
         self.filled = [part for part in self._parts if not part.corpus.is_empty()]
         first = (self.filled or self._parts)[0].corpus
         self.name, self.noun = first.name, first.noun  # type: ignore[misc]
         self.store, self.domain, self.profiles = corpora[0].store, first.domain, first.profiles
-        self.kinship = Kinship(self._parts, files)
+        self.kinship, self._read_id = Kinship(self._parts, files), read_id
         self._memory: _JoinedMemory | None = None
         self._hits = set[int]()  # the items of those that were loaded
 
@@ -102,6 +105,7 @@ class JoinedCorpus(Searchable):
         return self._parts
 
     def part_with(self, given: int) -> tuple[Part, int]:
+        given = self._read_id(given) if isinstance(given, str) else given
         if not isinstance(given, SpanId):
             return self._parts[0], given
         for part in self._parts:
@@ -299,12 +303,14 @@ class _Widening:
             own += map(
                 part.outer, own_items(store, domain, stack) if stack else store.items.with_keys([query.key])
             )
-        doubt = None
+        doubt, item = None, query.item
         if stack and stack[0].content.evidence_or_id:
             if isinstance(found := kinship.of_file(home, stack[0].origin), str):
                 doubt = f"its file {found}"
             else:
                 related |= found
+                if found and not query.kin:
+                    item = replace(item, group=self._corpus.items([min(found)])[0].group)
         if not (own or self._is_named):
             for part in self._others:
                 related.update(
@@ -321,7 +327,7 @@ class _Widening:
         )
         return replace(
             query,
-            item=self._item(query.item, own),
+            item=self._item(item, own),
             own=own,
             kin=sorted(kin),
             example=own[0] if own else None,

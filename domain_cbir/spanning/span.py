@@ -37,7 +37,7 @@ from domain_cbir.store.profiles import NamedProfile
 from domain_cbir.store.scan_cache import Scan
 from domain_cbir.workers.keepers import Keepers
 
-MOST_COLLECTIONS = 100  # each is an open file, and so is each of its matrices
+MOST_COLLECTIONS = 50  # each keeps a dozen files open, and a process may be allowed only 1,024
 _FEEDBACK = "relevant", "irrelevant", "session"
 _TRIES = 3  # of a search during which a collection changes
 
@@ -74,11 +74,11 @@ class Span:
             self._keepers.close()
 
     def id(self, text: str) -> SpanId:
-        """Read an id as it is printed, such as `chest:12`."""
-        name, _, number = str(text).strip().rpartition(":")
+        """Read an id as it is printed, such as `chest#12`."""
+        name, _, number = str(text).strip().rpartition("#")
         if name not in self.names or not re.fullmatch(r"[0-9]{1,18}", number):
             raise CbirError(
-                f"{str(text)[:80]!r} is no id of these collections. Write NAME:NUMBER, "
+                f"{str(text)[:80]!r} is no id of these collections. Write NAME#NUMBER, "
                 f"where the name is one of: {', '.join(self.names)}."
             )
         return SpanId(int(number), self.names[name], name)
@@ -142,7 +142,8 @@ class Span:
         def joined(name: str) -> JoinedCorpus:
             if name not in corpora:
                 own = cast(Corpus, first.corpus(name))
-                corpora[name] = JoinedCorpus([own, *(type(own)(one, self.domain) for one in stores)], files)
+                others = (type(own)(one, self.domain) for one in stores)
+                corpora[name] = JoinedCorpus([own, *others], files, self.id)
             return corpora[name]
 
         with ExitStack() as stack:
@@ -178,8 +179,8 @@ class Span:
             return result
         noun = self.domain.group_noun
         caveat = (
-            f"A {noun} who is in two collections may count twice here: for {len(unsure)} of the hits, the "
-            f"{noun} could not be told in the others. Of the first, {unsure[0]}."
+            f"For {len(unsure)} of the hits, the {noun} could not be told in the other collections, and so "
+            f"may count twice. For the first, that is because {unsure[0]}."
         )
         return replace(result, caveats=[*result.caveats, caveat])
 

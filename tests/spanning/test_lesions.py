@@ -36,7 +36,7 @@ def test_a_box_finds_the_lesions_and_the_vote_of_one_collection(library):
     assert f"lesion {results[0].hits[0].lesion} in" in query_page(span, results)
 
 
-def test_a_stored_lesion_and_a_sheet_search_every_collection(library):
+def test_a_stored_lesion_and_a_sheet_search_every_collection(library, cli):
     folder, rows, whole, span = library
     sheet = write_labels(folder / "asked.csv", HEADER, [*rows[:2], ("nowhere.dcm", 1, 1, 9, 9, "")])
     results = span.search(lesions=sheet)
@@ -44,6 +44,8 @@ def test_a_stored_lesion_and_a_sheet_search_every_collection(library):
     assert [result.lesion and result.lesion.name for result in results] == ["a", "b", None]
     (stored,) = span.search(lesion=results[1].lesion)
     assert [hit.lesion for hit in stored.hits] == [hit.lesion for hit in results[1].hits]
+    options = "--also", folder / "a.db", "--also", folder / "b.db", "--json", "--lesion", stored.lesion
+    assert cli("query", folder / "c.db", *options).json[0]["hits"][0]["lesion"] == str(stored.hits[0].lesion)
 
 
 def test_a_sheets_row_may_name_a_scan_of_any_collection_but_not_of_several(library):

@@ -19,7 +19,7 @@ def indexed(folder, names, domain="medical", **options):
 def test_the_querys_patient_is_left_out_of_every_collection(hospital, span):
     north, south = (next(one for one in part.items() if "P1-" in one.paths[0]) for part in hospital.parts[:2])
     assert north.group != south.group
-    for query in hospital.folder / "new", north.id, span.id(f"south:{south.id}"), south.paths:
+    for query in hospital.folder / "new", north.id, span.id(f"south#{south.id}"), south.paths:
         assert not [name for name in folders(span.search(query, 99)) if name.startswith("P1-")]
     assert {"P1-first", "P1-later"} <= set(folders(span.search(hospital.folder / "new", 99, same_group=True)))
 
@@ -67,7 +67,7 @@ def test_a_stored_query_whose_patient_cannot_be_told_is_refused_and_its_hits_say
         span.search(1)
     assert folders(span.search(1, group="ann")) == ["bob"]
     assert folders(span.search(1, same_group=True)) == ["ann", "bob"]
-    lost, sound = span.search([1, span.id("b:1")])
+    lost, sound = span.search([1, span.id("b#1")])
     assert ("--group" in lost.problem, lost.hits, sound.problem, folders([sound])) == (
         True,
         [],

@@ -87,3 +87,9 @@ def test_a_graph_is_refused(copy, tmp_path):
     with pytest.raises(CbirError, match=r"near has a graph.* --profile default"):
         copy.span().search(copy.folder / "new")
     assert copy.span().search(copy.folder / "new", profile="default")[0].hits
+
+
+def test_a_collection_that_is_named_as_a_path_is_pointed_out(hospital, cli):
+    assert "put --also before each" in " ".join(
+        cli("query", *hospital.paths, hospital.folder / "new").err.split()
+    )

@@ -154,11 +154,11 @@ def test_an_id_is_its_collections_own_number_and_equals_no_other(hospital, span)
     for hit in hits[:5]:
         assert Collection.open(hit.collection).item(hit.id).paths == hit.paths
         assert span.id(str(hit.id)) == hit.id == pickle.loads(pickle.dumps(hit.id)) != int(hit.id)
-    assert span.search(2)[0].query.id == span.id("north:2")
-    with pytest.raises(CbirError, match="Write NAME:NUMBER, where the name is one of: north, south, east"):
-        span.id("west:2")
-    with pytest.raises(CbirError, match=r"south:2 is of .*south.db, which is not among"):
-        Span(hospital.paths[::2]).search(span.id("south:2"))
+    assert span.search(2)[0].query.id == span.id("north#2")
+    with pytest.raises(CbirError, match="Write NAME#NUMBER, where the name is one of: north, south, east"):
+        span.id("west#2")
+    with pytest.raises(CbirError, match=r"south#2 is of .*south.db, which is not among"):
+        Span(hospital.paths[::2]).search(span.id("south#2"))
 
 
 def test_collections_of_one_file_name_get_names_of_their_own(tmp_path):
@@ -174,7 +174,7 @@ def test_every_output_says_which_collection_a_hit_is_from(hospital, span, cli, t
     north, south, east = hospital.paths
     command = "query", north, hospital.folder / "new", "--also", south, "--also", east, "--no-cases"
     (result,) = span.search(hospital.folder / "new")
-    expected = [(f"{hit.id.name}:{int(hit.id)}", hit.collection) for hit in result.hits]
+    expected = [(f"{hit.id.name}#{int(hit.id)}", hit.collection) for hit in result.hits]
     assert {path for _, path in expected} == set(map(str, hospital.paths))
     (printed,) = cli(*command, "--json").json
     assert [(hit["id"], hit["collection"]) for hit in printed["hits"]] == expected
@@ -184,7 +184,7 @@ def test_every_output_says_which_collection_a_hit_is_from(hospital, span, cli, t
     table = cli(*command, "--html", tmp_path / "page.html").out
     assert re.findall(r"\d\.\d{3} +(\S+)", table) == list(dict(expected))
     page = (tmp_path / "page.html").read_text()
-    assert re.findall(r"item (\w+:\d+)", page) == list(dict(expected))
+    assert re.findall(r"item (\w+#\d+)", page) == list(dict(expected))
     assert str(hospital.folder) not in page
     alone = cli("query", north, hospital.folder / "new", "--json").json[0]["hits"][0]
     assert (type(alone["id"]), "collection" in alone) == (int, False)

@@ -163,7 +163,7 @@ class MedicalCommands(Commands):
         ] = None,
         pacs: PacsAddress = None,
         lesion: Annotated[
-            int | None, typer.Option(metavar="ID", help="Search with this stored lesion.")
+            str | None, typer.Option(metavar="ID", help="Search with this stored lesion.")
         ] = None,
         lesions: Annotated[
             Path | None, typer.Option(metavar="FILE", help="Search with each row of this sheet of boxes.")
@@ -183,7 +183,10 @@ class MedicalCommands(Commands):
             )
             paths = [*paths, *cases]
         if lesion is not None or lesions:
-            return search(paths or None, lesion=lesion, lesions=lesions, encoding=encoding)
+            stored = (
+                int(lesion) if lesion and lesion.isdecimal() else lesion
+            )  # or one of several collections'
+            return search(paths or None, lesion=stored, lesions=lesions, encoding=encoding)
         if not paths:
             choices = "--study, --series, --accession, --lesion or --lesions"
             raise typer.BadParameter(f"give a PATH, or {choices}.", param_hint="PATH")
