@@ -127,6 +127,14 @@ def test_the_python_examples_run(files):
     assert (names["report"].added, names["rows"][0], Path("similar.html").exists()) == (9, 0, True)
 
 
+def test_the_example_of_several_collections_runs(files):
+    indexed("chest.db", "medical", ["archive/case-01", "archive/case-02"], workers=1)
+    indexed("head.db", "medical", ["archive/case-03", "archive/case-04"], workers=1)
+    names = {}
+    exec(blocks("docs/reference/spanning.md", "python")[0], names)
+    assert [hit.id.name for hit in names["more"][0].hits] == ["chest", "head", "head"]
+
+
 def test_the_optimizers_example_finds_its_peak():
     names = {}
     exec(blocks("docs/reference/optimizers.md", "python")[0], names)
