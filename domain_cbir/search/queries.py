@@ -19,6 +19,7 @@ from domain_cbir.ranking.ranker import Vectors
 from domain_cbir.registry import part
 from domain_cbir.results import Item, Place, Progress, Result, Skipped
 from domain_cbir.search.listing import items_of_group, one_item
+from domain_cbir.search.read_ahead import Drafts, drafts_read_ahead
 from domain_cbir.sources import Paths, Skips, Source, remote_of, resolve_roots
 from domain_cbir.store.database import Store, own_paths
 from domain_cbir.store.files import NO_PICTURE
@@ -338,24 +339,25 @@ def _contents(
     store: Store, domain: Domain, profile: Profile, sources: list[Source], most_in_this_process: int
 ) -> Iterator[tuple[Source, Content | Skipped]]:
     unknown, calibrated = [], store.calibrations.chooser(may_guess=True)
+    ahead = drafts_read_ahead()
     for source in sources:
-        if content := _stored(store, profile, source):
+        if content := _stored(store, profile, source, ahead):
             yield source, content
         else:
             unknown.append(calibrated(source))
     reader = Reader(domain, store.settings.secret, tuple(profile.extractors.values()))
     if len(unknown) <= most_in_this_process:
-        yield from ((source, reader.read(source)) for source in fetched(domain, unknown))
+        yield from reader.completed((one, ahead.draft(reader, one)) for one in fetched(domain, unknown))
     else:
         from domain_cbir.indexing.pool import read_all
 
         yield from read_all(reader, unknown)
 
 
-def _stored(store: Store, profile: Profile, source: Source) -> Content | None:
+def _stored(store: Store, profile: Profile, source: Source, ahead: Drafts) -> Content | None:
     """The file's content with its vectors, if the collection has them already."""
     known = store.files.at(source)
-    digest = known.digest if known and known.source.stamp == source.stamp else source.digest_if_readable()
+    digest = known.digest if known and known.source.stamp == source.stamp else ahead.digest(source)
     if not (digest and (content := store.files.content(digest))):
         return None
     vectors = {key: store.vectors.of_content(digest, term) for key, term in profile.extractors.items()}
