@@ -28,8 +28,8 @@ _SAYS_NO_MEMORY = re.compile(
 )
 
 
-def create_app() -> typer.Typer:
-    """Put together the core's commands and those of every domain."""
+def create_app(called: str = "") -> typer.Typer:
+    """Put together the core's commands and those of every domain, or for speed only the one `called`."""
     app = typer.Typer(
         name="domain-cbir",
         no_args_is_help=True,
@@ -38,10 +38,11 @@ def create_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for panel, commands in _panels().items():
-        for command in commands:
-            about = (command.__doc__ or "").replace("{group}", GROUP)
-            app.command(help=about, rich_help_panel=panel)(with_domain_options(command))
+    every = [(panel, command) for panel, commands in _panels().items() for command in commands]
+    named = [(panel, command) for panel, command in every if command.__name__.replace("_", "-") == called]
+    for panel, command in named or every:
+        about = (command.__doc__ or "").replace("{group}", GROUP)
+        app.command(help=about, rich_help_panel=panel)(with_domain_options(command))
     return app
 
 
@@ -78,7 +79,7 @@ def _root(
 def main() -> None:
     """Run the command that the arguments name. A failure is one message, and the status 1."""
     # Imports make many objects that last. Looking among them for garbage takes a fifth of a query's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
@@ -90,7 +91,7 @@ def main() -> None:
 def _run() -> str | None:
     """Return why the command failed, to be shown once the traceback no longer holds the memory."""
     try:
-        create_app()(prog_name="domain-cbir")
+        create_app(*sys.argv[1:2])(prog_name="domain-cbir")
     except CbirError as error:
         return str(error)
     except Exception as error:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import cv2
 import numpy as np
-import pywt
 
 from domain_cbir.features.counting import entropy_bits
 from domain_cbir.features.feature import numbers
@@ -40,6 +39,8 @@ def parametric_wavelet(
 
     The entropy is that of the energy's spread over the subband, divided by its largest possible value.
     """
+    import pywt  # here, so that commands on other features do not wait for it
+
     wavelets = [
         pywt.Wavelet(filter_bank=pywt.orthogonal_filter_bank(six_tap_filter(*angles)))
         for angles in (column_angles, row_angles)
@@ -79,4 +80,6 @@ def _moments_by_level(grey: np.ndarray, count: int) -> Iterator[list[list[float]
 @lru_cache(maxsize=64)
 def _db2_matrix(size: int) -> np.ndarray:
     """One level along one axis, the approximation first. At these sizes a product beats filtering."""
+    import pywt
+
     return np.vstack(pywt.dwt(np.eye(size, dtype=np.float32), "db2", "periodization", axis=0))

@@ -15,7 +15,7 @@ from domain_cbir.indexing.reader import Reader, fetched
 from domain_cbir.indexing.recorder import is_edit
 from domain_cbir.indexing.stacks import Stack, divided_by_kin, key_of, stack_family
 from domain_cbir.indexing.survey import nothing_usable, sources_under
-from domain_cbir.ranking.ranker import Vectors
+from domain_cbir.ranking.ranker import Vectors, thinned
 from domain_cbir.registry import part
 from domain_cbir.results import Item, Place, Progress, Result, Skipped
 from domain_cbir.search.listing import items_of_group, one_item
@@ -125,6 +125,9 @@ def queries_for(
         each = (queries_for(store, domain, scan, one, group, progress, widen)[0] for one in several)
         return [query for queries in each for query in queries], []
     if not isinstance(asked, Reading):
+        if scan and drafts_read_ahead().are_coming:  # load the kernels while the other core has work
+            plain = scan.ranker.plain
+            plain.distances(thinned(plain.frames_of(0), 2), np.arange(1))
         stacks, skipped = _read_stacks(store, domain, profile, resolve_roots(cast(Paths, asked)), progress)
         return _queries_of(store, domain, stacks, group, scan, widen), skipped
     stack = _with_features(store, domain, profile, asked, progress)

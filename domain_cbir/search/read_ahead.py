@@ -5,6 +5,7 @@ takes them from the first one on, so they meet wherever is quickest. Whatever th
 command reads for itself, so a crash of the helper costs only time.
 """
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -37,6 +38,10 @@ class Drafts:
         self._drafts: dict[_Key, Draft] = {}
         self._digests: dict[object, str] = {}
         self._in_hand: _Key | None = None
+
+    @property
+    def are_coming(self) -> bool:
+        return self._pipe is not None
 
     def digest(self, source: Source) -> str | None:
         """Return the digest of a source, which need not be read for that if the helper has done so."""
@@ -85,9 +90,12 @@ def reading_ahead(path: Path, domain: Domain, paths: list[str]) -> Iterator[None
     import fcntl
 
     ours, theirs = multiprocessing.Pipe(duplex=False)
-    helper = multiprocessing.get_context("fork").Process(target=_help, args=(path, domain, paths, ours, theirs))
+    helper = multiprocessing.get_context("fork").Process(
+        target=_help, args=(path, domain, paths, ours, theirs)
+    )
     with suppress(OSError):
         fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    gc.freeze()  # or a collection of garbage would write to, and so copy, every page that the two share
     with theirs, suppress(OSError):  # without a helper, the pipe is simply at its end
         helper.start()
     before = _current.set(Drafts(domain, ours))
@@ -119,9 +127,14 @@ def _work(path: Path, domain: Domain, paths: list[str]) -> tuple[Reader, list[So
     roots = [root for root in resolve_roots(paths) if not remote_of(root)]
     found = sources_under(domain, roots, database.own_paths(path), Skips())
     with database.opened(path) as store, store.reading():
-        terms, calibrated = store.profiles.active().profile.extractors, store.calibrations.chooser(may_guess=True)
+        terms, calibrated = (
+            store.profiles.active().profile.extractors,
+            store.calibrations.chooser(may_guess=True),
+        )
         known = ((source, store.files.at(source)) for source in islice(found, domain.quick_files + 1))
-        new = [calibrated(source) for source, file in known if not (file and file.source.stamp == source.stamp)]
+        new = [
+            calibrated(source) for source, file in known if not (file and file.source.stamp == source.stamp)
+        ]
         reader = Reader(domain, store.settings.secret, tuple(terms.values()))
     return reader, new if len(new) <= domain.quick_files else []
 
