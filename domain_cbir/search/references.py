@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from domain_cbir.evaluation.labelled import Labelled, group_codes
 from domain_cbir.evaluation.splits import rank_within
 from domain_cbir.ranking.matrices import item_rows, runs_of
 from domain_cbir.ranking.ranker import SAME_PICTURE, Ranker, Vectors, bytes_a_frame
+from domain_cbir.threads import shared_out
 
 Row = tuple[int, tuple[str, ...], str | None]  # an item's id, labels and group
 Label = TypeVar("Label", str, int)
@@ -131,7 +133,12 @@ class Regression:
             items.has(np.arange(len(items.names))).repeat(lengths, axis=0),
             items.groups.repeat(lengths),
         )
-        inverses = (np.linalg.inv(np.exp(-distances) + ridge * np.eye(len(distances))) for ridge in RIDGES)
+        kernel, identity = np.exp(-distances), np.eye(len(distances))
+
+        def inverted(some: slice) -> list[np.ndarray]:
+            return [np.linalg.inv(kernel + ridge * identity) for ridge in RIDGES[some]]
+
+        inverses = chain(*shared_out(inverted, len(RIDGES), len(kernel) ** 3))
         inverse = min(inverses, key=lambda one: _held_out_error(one, targets, groups))
         return np.column_stack([inverse, inverse @ targets, distances.mean(axis=1)]).astype(np.float32)
 

@@ -187,6 +187,7 @@ def _replaced_by_way_of(copy: Path, path: Path, connection: sqlite3.Connection) 
     copy.unlink(missing_ok=True)
     copy.touch(0o600)
     with connected(path) as reader:
+        reader.execute("PRAGMA synchronous = OFF")  # for the copy, which is of no use after a crash
         # SQLite takes the write lock anew for copying back, so a writer may slip in between the two.
         patiently(connection, "BEGIN IMMEDIATE")
         with connection:

@@ -1,5 +1,6 @@
 """`forget`: erases a group or some items, down to the bytes on disk."""
 
+import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -180,12 +181,14 @@ def _marks(store: Store, domain: Domain, traces: Traces, *, by_id: bool) -> Iter
 def _unusable_beside(store: Store, erased: set[str]) -> list[KnownFile]:
     """Reports and damaged files in a folder that held only what is erased. Their paths may name a person."""
     theirs = {folder for path in erased for folder in PurePath(path).parents}
-    unusable = []
+    unusable, in_use = [], set()
     for file in store.files:
         if file.problem:
             unusable.append(file)
         elif file.source.path not in erased:
-            theirs.difference_update(PurePath(file.source.path).parents)
+            in_use.add(os.path.dirname(file.source.path))
+    for folder in map(PurePath, in_use if unusable else ()):
+        theirs.difference_update([folder, *folder.parents])
     return [file for file in unusable if theirs.intersection(PurePath(file.source.path).parents)]
 
 
