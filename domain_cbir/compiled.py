@@ -6,12 +6,18 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.cgutils import get_or_insert_function
 from numba.core.runtime import rtsys
 
 # Sums may be reordered, which lets them vectorise. Roots and divisions stay exact.
 _FAST_MATH = {"reassoc", "nsz", "nnan", "ninf"}
+
+
+class _MachineCodeAlone(CompileResultCacheImpl):
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        """Leave out the Python objects of what a kernel calls. None is used, and they load much of Numba."""
+        return *super().reduce(compiled)[:-1], ()
 
 
 class _KernelCache(FunctionCache):
@@ -20,6 +26,8 @@ class _KernelCache(FunctionCache):
     It uses private names, so pyproject.toml caps Numba's version. With the public `cache=True`, a query of
     1,000 photos took 1.3 s of CPU time in place of 1.1 s (Numba 0.68), and a full disk made it fail.
     """
+
+    _impl_class = _MachineCodeAlone
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba's own first imports its whole compiler, and SciPy, which takes a fifth of a query's time."""
@@ -46,6 +54,7 @@ def kernel(
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         compiled = compile_lazily(function)
+        compiled._compilation_chain_init_hook = lambda: None  # it searches every package for extensions
         # A shared temporary folder is no such place: whoever could write there could plant code.
         with suppress(RuntimeError):  # neither the install folder nor the home folder can be written
             compiled._cache = _KernelCache(function)

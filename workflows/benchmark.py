@@ -14,7 +14,15 @@ from workflows.common.running import WorkFolder, run, working_in
 from workflows.common.tables import print_table
 from workflows.inputs import archive
 from workflows.inputs.sets import DataFolder
-from workflows.speed import command_speed, filter_speed, growth, index_speed, lesion_speed, search_speed
+from workflows.speed import (
+    change_speed,
+    command_speed,
+    filter_speed,
+    growth,
+    index_speed,
+    lesion_speed,
+    search_speed,
+)
 
 Part = StrEnum("Part", ["indexing", "search", "commands", "archive", "lesions", "filters", "growth"])
 
@@ -60,6 +68,7 @@ def _rows(
         yield search_speed.slice_row(large, volumes, work, search_speed.QUERIES)
         yield search_speed.series_row(large, volumes, work, search_speed.QUERIES)
         yield from growth.process_rows(large, volumes, work)
+        yield from change_speed.first_query_rows(large, volumes)
         yield growth.adding_row(large, small, volumes)
     if Part.lesions in parts:
         yield from lesion_speed.lesion_rows(volumes, work, lesions)
