@@ -16,9 +16,11 @@ from domain_cbir.indexing.pool import Pool, delegated, in_batches
 from domain_cbir.indexing.stacks import Stack, Stacks, is_there, key_of, provenance_of, stack_family
 from domain_cbir.sources import File, Source
 from domain_cbir.store.database import Store
-from domain_cbir.store.records import Candidate, CandidateRow, Content, Placement, candidate_from, source_of
+from domain_cbir.store.records import Candidate, CandidateRow, Content, Placement, candidate_from, names_in
+from domain_cbir.workers.base import ThisProcess
 
 _FRAMES_IN_A_BATCH = 1000
+_NO_WORKERS = ThisProcess()
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Changes:
     conflicts: list[str] = field(default_factory=list)
 
 
-def assemble(store: Store, domain: Domain, workers: Pool = None) -> Changes:
+def assemble(store: Store, domain: Domain, workers: Pool = _NO_WORKERS) -> Changes:
     """Make or update the items of every family that is pending. Call it inside a transaction."""
     assembly = _Assembly(store, domain)
     families = store.files.pending_families()
@@ -191,7 +193,7 @@ class _Assembly:
     def may_inherit(self, rows: list[CandidateRow]) -> bool:
         """Whether any of these frames may take over from one that an item has lost."""
         return bool(self.dropped or self._replaced_at) and any(
-            row[9:11] in self.dropped or source_of(*row[:2]).path in self._replaced_at for row in rows
+            frame in self.dropped or path in self._replaced_at for path, frame in map(names_in, rows)
         )
 
     def add(self, layout: _Layout) -> None:

@@ -35,7 +35,7 @@ class _Pace(NamedTuple):
 # Handing a batch over costs this process as much as storing ten slices, or on a cluster fifty. But a batch
 # must stay small if pictures or a remote's files travel in it. The first of each pair is for this machine.
 _WITH_PICTURES = _Pace(0.25, 8), _Pace(0.25, 64)
-_WITH_ROWS = _Pace(1.0, 256), _Pace(2.0, 512)
+_WITH_ROWS = _Pace(1.0, 256), _Pace(4.0, 512)
 _GROWTH = 4
 _BATCHES_A_SLOT = 4  # at least, so that no worker is left to finish alone
 

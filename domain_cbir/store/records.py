@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -74,8 +76,9 @@ class ContentRows(NamedTuple):
         ]
         meta, evidence = json.dumps(content.meta), stored_evidence(content.evidence)
         calibration = content.calibration.id if content.calibration else None
-        named = content.digest, content.family, content.group, meta, evidence, content.clan
-        return cls(*named, content.problem, content.reader, calibration, content.attachment, frames)
+        texts = _shared((content.family, content.group, meta, evidence, content.clan))
+        rest = content.problem, content.reader, calibration, content.attachment, frames
+        return cls._make((content.digest, *texts, *rest))
 
     def without_vectors(self) -> Content:
         frames = [frame_from(*frame[:4]) for frame in self.frames]
@@ -142,6 +145,11 @@ def candidate_from(row: CandidateRow) -> Candidate:
     return Candidate(source_of(*row[:2]), content_from(*row[2:8]), frame_from(*row[8:12]), *row[12:])
 
 
+def names_in(row: CandidateRow) -> tuple[str, tuple[str, str]]:
+    """Return a candidate's path, and its frame's identity and pixels, without the cost of making it."""
+    return source_of(*row[:2]).path, (row[9], row[10])
+
+
 def content_from(
     digest: str, family: str, group: str | None, meta: str, evidence: str | None, clan: str | None
 ) -> Content:
@@ -153,8 +161,14 @@ def frame_from(number: int, identity: str, pixels: str, facts: str) -> Frame:
     return Frame(number, identity, pixels, json.loads(facts))
 
 
+@lru_cache(maxsize=4)
+def _shared(texts: tuple[str | None, ...]) -> tuple[str | None, ...]:
+    """The very objects of the last files with these texts, so that a batch's pickle holds them once."""
+    return texts
+
+
 def _bytes_of(vectors: dict[str, np.ndarray]) -> dict[str, bytes]:
-    return {key: vector.tobytes() for key, vector in vectors.items()}
+    return {sys.intern(key): vector.tobytes() for key, vector in vectors.items()}
 
 
 def stored_evidence(evidence: Evidence | None) -> str | None:

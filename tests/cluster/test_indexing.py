@@ -2,6 +2,7 @@ import logging
 import os
 import signal
 import sys
+import time
 import warnings
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ import pytest
 from domain_cbir import CbirError, Collection
 from domain_cbir.features import embedding
 from domain_cbir.features.profile import Term
-from domain_cbir.indexing import pool
+from domain_cbir.indexing import pool, run
 from domain_cbir.indexing.pool import _confirmed, _read_with_receipt
 from domain_cbir.indexing.reader import Reader
 from domain_cbir.registry import domain_named
@@ -54,6 +55,17 @@ def test_the_collection_equals_the_local_one(scheduler, servers, tmp_path, cli):
         assert (len(here["skipped"]), here["decoded"] > 15) == (2, True)
         assert stored(spread) == stored(local)
     assert NAME not in servers.log
+
+
+def test_the_writer_opens_no_file_that_the_workers_find_as_it_was_stamped(scheduler, tmp_path, monkeypatch):
+    write_scan(tmp_path / "first", "A")
+    write_scan(tmp_path / "later", "B")
+    collection = Collection.create(tmp_path / "scans.db", "medical")
+    collection.index(tmp_path / "first", scheduler=scheduler)
+    monkeypatch.setattr(run, "_HEADS_IN_A_BATCH", 2)
+    monkeypatch.setattr(run, "_HASHED_IN_A_BATCH", 1)
+    monkeypatch.setattr(LocalFile, "_stored_pieces", None)  # in this process alone
+    assert collection.index(tmp_path / "later", scheduler=scheduler).decoded == 4
 
 
 def test_a_worker_killed_half_way_changes_nothing(scheduler, observer, tmp_path, monkeypatch):
@@ -152,7 +164,10 @@ def test_a_worker_with_another_view_stops_the_run_and_blames_no_file(
     name = f"{NAME} {fault}.png"
     write_photo(tmp_path / name, 0)
     if fault == "finds other bytes":
-        (servers.folder / name).write_bytes((tmp_path / name).read_bytes()[:200])
+        status = (tmp_path / name).stat()
+        time.sleep(0.02)  # a tick of the drive's clock
+        (servers.folder / name).write_bytes((tmp_path / name).read_bytes()[:200].ljust(status.st_size))
+        os.utime(servers.folder / name, ns=(status.st_atime_ns, status.st_mtime_ns))
     Path("link.png").symlink_to(f"/proc/self/cwd/{name}")
     collection = Collection.create("photos.db", "photo")
     with pytest.raises(CbirError, match=rf"A worker on .* {fault} .*link\.png\. Mount the same files"):

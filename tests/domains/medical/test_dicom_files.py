@@ -15,6 +15,7 @@ from pydicom.pixels import get_decoder
 
 from domain_cbir import sources
 from domain_cbir.errors import UnusableFile
+from domain_cbir.registry import domain_named
 from tests.domains.scans import (
     CT,
     LOSSLESS,
@@ -210,3 +211,8 @@ def test_a_deflated_file_may_not_inflate_beyond_the_limit(monkeypatch):
     assert len(pictures(small)) == 1
     with pytest.raises(UnusableFile, match="larger than the limit"):
         pictures(large)
+    syntax = b"\x02\x00\x10\x00UI"  # however far into the meta information it stands
+    for vr in b"OB", b"UN":
+        filler = b"\x02\x00\x04\x00" + vr + bytes(2) + (9000).to_bytes(4, "little") + bytes(9000)
+        with pytest.raises(UnusableFile, match="larger than the limit"):
+            list(domain_named("medical").open(as_bytes(large).replace(syntax, filler + syntax), b"").frames)
