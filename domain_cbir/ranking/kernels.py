@@ -19,8 +19,36 @@ _BATCH = 64
 _CACHE_LINE = 64  # bytes
 
 
-@kernel()
 def scan_vectors(
+    out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray, *measure: Any
+) -> None:
+    """As `scan_lists`, for one list. They share their machine code, so they round alike."""
+    scan_lists(out, matrix, rows, np.array([0, len(rows)]), queries[None], *measure)
+
+
+@kernel()
+def scan_lists(
+    out: np.ndarray,
+    matrix: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    queries: np.ndarray,
+    distance: int,
+    weights: np.ndarray,
+    low: np.ndarray,
+    span: np.ndarray,
+) -> None:
+    """Scan float32 vectors, with a weight for each dimension. Only `RELATIVE` reads `low` and `span`.
+
+    The list `rows[starts[i] : starts[i + 1]]` has the queries `queries[i]`.
+    """
+    for number in range(starts.size - 1):
+        first, last = starts[number], starts[number + 1]
+        _scan_list(out[first:last], matrix, rows[first:last], queries[number], distance, weights, low, span)
+
+
+@kernel(inline=True)
+def _scan_list(
     out: np.ndarray,
     matrix: np.ndarray,
     rows: np.ndarray,
@@ -30,7 +58,6 @@ def scan_vectors(
     low: np.ndarray,
     span: np.ndarray,
 ) -> None:
-    """Scan float32 vectors, with a weight for each dimension. Only `RELATIVE` reads `low` and `span`."""
     roots = np.empty(queries.shape, np.float32)
     for number in range(queries.shape[0] if distance == ROOT else 0):
         for d in range(queries.shape[1]):
@@ -195,22 +222,3 @@ def mean_of_best(distances: np.ndarray, starts: np.ndarray) -> np.ndarray:
             total += best
         means[item] = total / distances.shape[1]
     return means
-
-
-@kernel()
-def scan_lists(
-    out: np.ndarray,
-    matrix: np.ndarray,
-    rows: np.ndarray,
-    starts: np.ndarray,
-    queries: np.ndarray,
-    distance: int,
-    weights: np.ndarray,
-    low: np.ndarray,
-    span: np.ndarray,
-) -> None:
-    """As `scan_vectors`, but query i is compared only with `rows[starts[i] : starts[i + 1]]`."""
-    for number in range(starts.size - 1):
-        first, last = starts[number], starts[number + 1]
-        query = queries[number : number + 1]
-        scan_vectors(out[first:last], matrix, rows[first:last], query, distance, weights, low, span)

@@ -106,7 +106,7 @@ class Measure:
         """Add to `out` the distance of `rows[starts[i] : starts[i + 1]]` from query i. Not for blocks."""
         stored, places = as_stored(matrix, rows)
         kernels.scan_lists(
-            out.reshape(-1, 1), frozen(stored), places, starts, frozen(queries), *self._settings
+            out.reshape(-1, 1), frozen(stored), places, starts, frozen(queries[:, None]), *self._settings
         )
 
     def _scan(self, out: np.ndarray, matrix: np.ndarray, rows: np.ndarray, queries: np.ndarray) -> None:

@@ -86,7 +86,9 @@ def test_scan_lists_matches_its_twin(random, lengths):
     matrix, queries = (frozen(random.normal(size=(count, 20)).astype("f4")) for count in (9, len(lengths)))
     rows, weights = random.integers(9, size=sum(lengths)), random.random(20, np.float32)
     out, starts = np.ones((len(rows), 1), np.float32), np.cumsum([0, *lengths])
-    kernels.scan_lists(out, matrix, rows, starts, queries, kernels.ROOT, weights, weights, weights)
+    kernels.scan_lists(
+        out, matrix, rows, starts, frozen(queries[:, None]), kernels.ROOT, weights, weights, weights
+    )
     expected = vector_twin("ROOT", matrix[rows], queries.repeat(lengths, axis=0), weights, weights, weights)
     assert_allclose(out[:, 0], 1 + expected, rtol=1e-5)
 
