@@ -22,9 +22,12 @@ from workflows.speed import (
     index_speed,
     lesion_speed,
     search_speed,
+    writer_speed,
 )
 
-Part = StrEnum("Part", ["indexing", "search", "commands", "archive", "lesions", "filters", "growth"])
+Part = StrEnum(
+    "Part", ["indexing", "writer", "search", "commands", "archive", "lesions", "filters", "growth"]
+)
 
 
 def main(
@@ -54,6 +57,8 @@ def _rows(
     volumes = archive.real_volumes(data)
     if Part.indexing in parts:
         yield from (row(data) for row in index_speed.ROWS)
+    if Part.writer in parts:
+        yield from writer_speed.writer_rows(data)
     if Part.search in parts:
         yield from (search_speed.cotton_row(data, work, count) for count in (photos, 10 * photos))
         yield search_speed.weighted_row(volumes, work, 1_000_000)
