@@ -22,11 +22,12 @@ from workflows.speed import (
     index_speed,
     lesion_speed,
     search_speed,
+    span_speed,
     writer_speed,
 )
 
 Part = StrEnum(
-    "Part", ["indexing", "writer", "search", "commands", "archive", "lesions", "filters", "growth"]
+    "Part", ["indexing", "writer", "search", "commands", "archive", "span", "lesions", "filters", "growth"]
 )
 
 
@@ -75,6 +76,9 @@ def _rows(
         yield from growth.process_rows(large, volumes, work)
         yield from change_speed.first_query_rows(large, volumes)
         yield growth.adding_row(large, small, volumes)
+    if Part.span in parts:
+        whole = archive.grown_to(series // 10, work / f"series-{series // 10}.db", volumes)
+        yield from span_speed.span_rows(whole, volumes, work)
     if Part.lesions in parts:
         yield from lesion_speed.lesion_rows(volumes, work, lesions)
     if Part.filters in parts:
