@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from functools import partial
 from json import dumps
@@ -37,6 +37,7 @@ from domain_cbir.results import ITEMS, Case, Hit, Item, Result, Results, Vote, a
 from domain_cbir.spelling import first_few, listed
 
 if TYPE_CHECKING:
+    from domain_cbir.collection import Collection
     from domain_cbir.domain import Domain
     from domain_cbir.spanning.span import Span
 
@@ -113,6 +114,7 @@ def query(
         _numbers(box, r"-?\d{1,9}", (4,), "--box", "120,80,64,48"),
     )
     ends = _numbers(slices, r"\d{1,9}", (1, 2), "--slices", "10-20")
+    is_new_process = "cv2" not in sys.modules  # whose threads a fork would lack
     span = _span([db, *(also or ())], scheduler) if also or scheduler is not None else None
     collection = span.collections[0] if span else open_collection(db)
     options = own_options(collection.domain, "query", domain_options)
@@ -153,7 +155,8 @@ def query(
             )
             return commands_of(collection.domain).query(collection, run, paths or [], **options)
 
-    with span or nullcontext():
+    is_plain = is_new_process and not (span or box or profile or options)
+    with _reading_ahead(collection, paths) if is_plain and paths else span or nullcontext():
         results = search(relevant=relevant or (), irrelevant=irrelevant or ())
     terminal.note_skipped(results.skipped, every=verbose)
     if forgotten := [
@@ -255,6 +258,12 @@ def show_results(results: Sequence[Result], domain: "Domain") -> None:
         if result.untuned_voters:
             say("These voters are not among the hits above:")
             _show_hits(result, result.untuned_voters, domain)
+
+
+def _reading_ahead(collection: "Collection", paths: list[str]) -> AbstractContextManager[None]:
+    from domain_cbir.search.read_ahead import reading_ahead
+
+    return reading_ahead(collection.path, collection.domain, paths)
 
 
 def _span(paths: list[Path], scheduler: str | None) -> "Span":

@@ -92,8 +92,6 @@ class LesionSearch(Collection):
     def _answer(
         self, scope: Scope, asked: Any, request: "Request", progress: Progress
     ) -> tuple["Searcher", Results]:
-        from domain_cbir.domains.medical.lesions import queries
-
         corpus = scope.corpus(LESIONS)
         if not isinstance(asked, _StoredLesion | _Sheet):
             if request.box and request.corpus in (None, LESIONS):
@@ -101,6 +99,8 @@ class LesionSearch(Collection):
             if request.corpus == LESIONS:
                 raise CbirError("Lesions are found by a box, or by a stored lesion. Give one of the two.")
             return super()._answer(scope, asked, request, progress)
+        from domain_cbir.domains.medical.lesions import queries
+
         corpus.require_examples()
         searcher = self._searcher(scope, corpus, request, progress)
         if isinstance(asked, _StoredLesion):
