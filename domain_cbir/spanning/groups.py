@@ -33,6 +33,7 @@ class Kinship:
         self._unread: dict[Origin, str] = {}
         self._unknown: dict[tuple[int, str], str] = {}  # why, by a part's place and an ID as it hashes that
         self._leaders: dict[int, int] = {}
+        self._origins: dict[int, list[Origin]] = {}
 
     @cached_property
     def names_are_hashed(self) -> bool:
@@ -79,7 +80,7 @@ class Kinship:
         # Any other item's group has the same name everywhere, or is in the first collection already.
         sought = [item for item, one in new.items() if one.stated_id and item % count]
         for part in filter(self._has_strangers, self._parts):
-            self._read(item.origins[0] for item in part.corpus.items(part.inner(sought)))
+            self._read(origins[0] for origins in self._origins_of(part, part.inner(sought)))
         for item in sought:
             if item not in self._leaders:
                 kin = self.kin([item])
@@ -117,18 +118,17 @@ class Kinship:
 
     def _matching(self, home: Part, members: Sequence[Identity], files: Sequence[Translations]) -> set[int]:
         """The other parts' copies of these items, and their items of the same group or person."""
-        keys, names, found = (
-            [one.key for one in members],
-            {one.group for one in members if one.group},
-            set[int](),
-        )
+        keys, found = [one.key for one in members], set[int]()
         for part in self._filled:
             if part is not home:
-                store, evidence = part.corpus.store, [one[part.place] for one in files]
-                groups = names.union(*groups_of_queries(store, self._domain, evidence)) if files else names
-                found.update(
-                    map(part.outer, store.items.with_keys(keys) + store.items.grouped_with([], groups))
-                )
+                store, evidence = part.corpus.store, [own for one in files if (own := one[part.place])]
+                groups = {one.group for one in members if one.group}
+                if store.items.linked({link for one in evidence for link in one.identifiers}):
+                    groups.update(*groups_of_queries(store, self._domain, evidence))
+                else:  # as is nearly always so. A label file may still have named a group after the ID
+                    groups.update(one.stated_id for one in evidence)
+                found.update(map(part.outer, store.items.with_keys(keys)))
+                found.update(map(part.outer, store.items.grouped_with([], groups)))
         return found
 
     def _evidence(self, part: Part, members: Sequence[Identity], *, thorough: bool) -> list[Translations]:
@@ -151,12 +151,17 @@ class Kinship:
 
     def _first_readable(self, part: Part, items: Sequence[int]) -> Translations | str:
         for item in items[:_MOST_ITEMS_TRIED]:
-            origins = part.corpus.items([item])[0].origins
+            (origins,) = self._origins_of(part, [item])
             for origin in (origins[0], origins[-1]):
                 self._read([origin])
                 if not isinstance(found := self._translations(origin), str):
                     return found
         return found
+
+    def _origins_of(self, part: Part, items: Sequence[int]) -> list[list[Origin]]:
+        if new := [item for item in items if part.outer(item) not in self._origins]:
+            self._origins |= {part.outer(one.id or 0): one.origins for one in part.corpus.items(new)}
+        return [self._origins[part.outer(item)] for item in items]
 
     def _translations(self, origin: Origin) -> Translations | str:
         return self._unread.get(origin) or self._files[origin, self._secrets]

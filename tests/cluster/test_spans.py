@@ -86,18 +86,24 @@ def test_a_worker_that_is_lost_during_a_search_changes_no_hit(scheduler, observe
         assert worker not in observer.nthreads()
 
 
-def test_a_frozen_worker_is_passed_over(scheduler, observer, monkeypatch):
+def test_a_frozen_worker_is_passed_over_and_none_left_is_an_error(scheduler, observer, monkeypatch):
     frozen, sound = sorted(
         pids := observer.run(os.getpid), key=lambda one: preferences(["a"], list(pids))["a"].index(one)
     )
     keepers = Keepers(scheduler, ["a"])
     assert keepers.answers({"a": os.getppid}) == [pids[frozen]]
-    monkeypatch.setattr("domain_cbir.workers.cluster.SILENT_SECONDS", 1.5)
+    monkeypatch.setattr("domain_cbir.workers.cluster.SILENT_SECONDS", 3)
     os.kill(pids[frozen], signal.SIGSTOP)
     try:
         assert keepers.answers({"a": os.getppid}) == [pids[sound]]
+        os.kill(pids[sound], signal.SIGSTOP)
+        monkeypatch.setattr("domain_cbir.workers.cluster.SILENT_SECONDS", 0.5)
+        monkeypatch.setattr("domain_cbir.workers.cluster.PATIENCE_SECONDS", 2)
+        with pytest.raises(CbirError, match="has no workers"):
+            keepers.answers({"a": os.getppid})
     finally:
-        os.kill(pids[frozen], signal.SIGCONT)
+        for pid in pids.values():
+            os.kill(pid, signal.SIGCONT)
         keepers.close()
 
 
