@@ -2,6 +2,7 @@
 
 import math
 import socket
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -25,11 +26,15 @@ _Prepare = Callable[[Source, Content], Any]
 
 
 class _Pace(NamedTuple):
-    """A batch grows until it takes so many `seconds`, or has so many `files`, or so many `bytes` in them."""
+    """A batch grows until it takes so many `seconds`, or has so many `files`, or so many `bytes` in them.
+
+    If it is known how many files there are `in_all`, the last batches shrink, so that workers end together.
+    """
 
     seconds: float
     files: int
     bytes: int = 256 << 20
+    in_all: int = sys.maxsize
 
 
 # Handing a batch over costs this process as much as storing ten slices, or on a cluster fifty. But a batch
@@ -37,7 +42,6 @@ class _Pace(NamedTuple):
 _WITH_PICTURES = _Pace(0.25, 8), _Pace(0.25, 64)
 _WITH_ROWS = _Pace(1.0, 256), _Pace(4.0, 512)
 _GROWTH = 4
-_BATCHES_A_SLOT = 4  # at least, so that no worker is left to finish alone
 
 
 class _OfAFile(Protocol):
@@ -78,9 +82,7 @@ def read_prepared(
         outcomes = read_all(reader, files, workers)
         return ((file, _prepared(prepare, file, outcome)) for file, outcome in outcomes)
     pool = _workers_of(workers)
-    pace = _WITH_ROWS[pool.are_remote]
-    pace = pace._replace(files=min(pace.files, most // (_BATCHES_A_SLOT * pool.slots) + 1))
-    return _read_by(pool, pace, reader.read, files, prepare)
+    return _read_by(pool, _WITH_ROWS[pool.are_remote]._replace(in_all=most), reader.read, files, prepare)
 
 
 def delegated(
@@ -154,7 +156,12 @@ def _in_order(
     submit, size = workers.given(job), 1
 
     def batches() -> Iterator[list[_Task]]:
-        while batch := next(in_batches(islice(sources, size), _size_of, pace.bytes), None):
+        left = pace.in_all
+        while True:
+            count = min(size, max(left // (2 * workers.slots), size // _GROWTH, 1))
+            if not (batch := next(in_batches(islice(sources, count), _size_of, pace.bytes), None)):
+                return
+            left -= len(batch)
             yield batch
 
     for batch, future, others in workers.in_order(submit, batches()):
