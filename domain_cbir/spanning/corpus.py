@@ -27,6 +27,7 @@ from domain_cbir.sources import Paths, digest_of, resolve_roots
 from domain_cbir.spanning.groups import Kinship, Translations
 from domain_cbir.spanning.ids import with_ids
 from domain_cbir.spanning.scans import Union
+from domain_cbir.spelling import as_value
 from domain_cbir.store.scan_cache import Scan, ScanCache
 
 _FEWEST_WORTH_STORING = 100  # items whose groups are asked for at once
@@ -68,6 +69,7 @@ class JoinedCorpus(Searchable):
         self.store, self.domain, self.profiles = corpora[0].store, first.domain, first.profiles
         self.kinship, self._read_id = Kinship(self._parts, files), read_id
         self._memory: _JoinedMemory | None = None
+        self._spellings: dict[str, str] = {}
         self._hits = set[int]()  # the items of those that were loaded
 
     def scan(self, union: Union, where: Where | None, text: str | None) -> Scan:
@@ -145,10 +147,11 @@ class JoinedCorpus(Searchable):
         }
         self._hits |= (items := {entry.hit.id or 0 for entry in entries.values()})
         groups = self._groups(items)
-        return {
-            example: entry._replace(hit=replace(entry.hit, group=groups[entry.hit.id or 0]))
-            for example, entry in entries.items()
-        }
+        for example, (hit, frames) in entries.items():
+            labels = list(self._spelled_alike(hit.labels))
+            hit = replace(hit, group=groups[hit.id or 0], label=next(iter(labels), None), labels=labels)
+            entries[example] = Entry(hit, frames)
+        return entries
 
     def items(self, ids: Collection[int]) -> list[Item]:
         groups = self._groups(ids)
@@ -190,7 +193,10 @@ class JoinedCorpus(Searchable):
                 by_number[number] = row
         rows = [by_number[number] for number in sorted(by_number)[: most if most >= 0 else None]]
         groups = self.groups_of([row[0] for row in rows])
-        return [(example, labels, group and groups[example]) for example, labels, group in rows]
+        return [
+            (example, self._spelled_alike(labels), group and groups[example])
+            for example, labels, group in rows
+        ]
 
     def of_kind(self, kind: str) -> list[int]:
         return [part.outer(one) for part in self.filled for one in part.corpus.of_kind(kind)]
@@ -224,6 +230,10 @@ class JoinedCorpus(Searchable):
     def learned_by(self, run: int) -> dict[int, Profile]:
         part, own = self._inner(run)
         return part.corpus.learned_by(own)
+
+    def _spelled_alike(self, labels: Iterable[str]) -> tuple[str, ...]:
+        """One collection keeps one spelling of a label. Without that, `Cyst` would vote against `cyst`."""
+        return tuple(self._spellings.setdefault(as_value(label), label) for label in labels)
 
     def _inner(self, outer: int) -> tuple[Part, int]:
         own, place = divmod(outer, len(self._parts))

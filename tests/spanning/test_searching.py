@@ -101,6 +101,17 @@ def test_a_filter_may_name_a_column_that_only_one_collection_has(copy, tmp_path)
         copy.span().search(copy.folder / "new", where="prof=biopsy")
 
 
+def test_a_label_is_one_however_each_collection_spells_it(copy, span):
+    south, query = copy.parts[1], copy.folder / "new"
+    for label in None, "CT_Head":
+        for item in span.collections[1].items(where={"label": "ct_head"}):
+            south.label_item(item.id, label)
+    assert "CT_Head" in south.tally()
+    (ours,), (alike,) = copy.span().search(query), span.search(query)
+    assert list(ours.vote.shares.values()) == list(alike.vote.shares.values())
+    assert ours.vote.confidence == pytest.approx(alike.vote.confidence)
+
+
 def test_an_open_span_follows_what_is_added_and_forgotten(copy, tmp_path):
     span, query = copy.span(), copy.folder / "new"
     before = anonymous(span.search(query, 99))
