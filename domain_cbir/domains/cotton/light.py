@@ -75,11 +75,10 @@ def unrounding(rgb: np.ndarray, data: bytes) -> np.ndarray:
     if min(rgb.shape[:2]) < _AREAS or (stored := jpeg_levels.mean_levels(data, _AREAS)) is None:
         return np.ones(3, np.float32)
     stored = decoding.turned_upright(stored, data)
-    rows, columns = (
-        [slice(*ends) for ends in pairwise(np.linspace(0, side, _AREAS + 1).round().astype(int))]
-        for side in rgb.shape[:2]
-    )
-    decoded = np.array([[cv2.mean(rgb[row, column])[:3] for column in columns] for row in rows])
+    rows, columns = (np.linspace(0, side, _AREAS + 1).round().astype(int) for side in rgb.shape[:2])
+    bands = [cv2.reduce(rgb[top:end], 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[0] for top, end in pairwise(rows)]
+    sums = np.add.reduceat(bands, columns[:-1], axis=1, dtype=float)
+    decoded = sums * (1 / np.outer(np.diff(rows), np.diff(columns)))[..., None]
     alike = (np.abs(stored - decoded) < _MOST_ROUNDING).all(axis=2)
     true, seen = (light_of_levels(one[alike]).sum(axis=0) + 1e-3 for one in (stored, decoded))
     return true / seen

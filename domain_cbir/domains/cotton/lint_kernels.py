@@ -89,17 +89,17 @@ def block_sums(rgb: np.ndarray, counted: np.ndarray, step: int, table: np.ndarra
     rows, columns = counted.shape
     sums = np.zeros((across, across, 4))
     for y in range(rows):
-        colours, kept, totals, x = rgb[y * step].ravel(), counted[y], sums[y * across // rows], 0
+        colours, kept, totals, end = rgb[y * step].ravel(), counted[y], sums[y * across // rows], 0
         for block in range(across):
             red = green = blue = count = 0
-            end = -(-(block + 1) * columns // across)
-            while x < end:
-                if kept[np.uintp(x)]:
-                    red += table[colours[np.uintp(3 * x)]]
-                    green += table[colours[np.uintp(3 * x + 1)]]
-                    blue += table[colours[np.uintp(3 * x + 2)]]
+            start, end = end, -(-(block + 1) * columns // across)
+            for x in range(start, end):
+                if kept[np.uintp(x)]:  # a branch also keeps LLVM from vector gathers, which are slower
+                    at = np.uintp(3 * x)
+                    red += table[colours[at]]
+                    green += table[colours[at + np.uintp(1)]]
+                    blue += table[colours[at + np.uintp(2)]]
                     count += 1
-                x += 1
             for channel, total in enumerate((red, green, blue, count)):
                 totals[block, channel] += total
     return sums

@@ -95,5 +95,6 @@ def _surroundings(greys: Greys) -> np.ndarray:
     if factor < 1 / 4 and min(rows, columns) > 1:  # halving is far quicker than any other reduction
         grey = greys.resized(columns // 2, rows // 2)
     # Mirrored, as repeating the edge would make half of a window there out of one line of pixels.
-    small = cv2.copyMakeBorder(by_area(grey, across, down), *[window // 2] * 4, cv2.BORDER_REFLECT)
+    edge = window // 2
+    small = cv2.copyMakeBorder(by_area(grey, across, down), edge, edge, edge, edge, cv2.BORDER_REFLECT)
     return cv2.resize(lint_kernels.window_medians(small, window), (columns, down))
