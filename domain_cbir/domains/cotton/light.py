@@ -44,7 +44,7 @@ def encoded(light: np.ndarray) -> np.ndarray:
 
 def rd_and_plus_b(light: np.ndarray) -> np.ndarray:
     """Convert linear sRGB, as (..., 3), to Hunter's Rd and +b under D65, as (..., 2)."""
-    _, y, z = np.moveaxis(light @ TO_RELATIVE_XYZ.T, -1, 0)
+    _, y, z = _channels(light @ TO_RELATIVE_XYZ.T)
     return np.stack([100 * y, _yellowness_scale(100 * y) * (y - z)], axis=-1)
 
 
@@ -57,7 +57,7 @@ def light_of(rd: float, plus_b: float) -> np.ndarray:
 def cielab(light: np.ndarray) -> np.ndarray:
     """Convert linear sRGB to L*, a* and b*, both as (..., 3)."""
     xyz = light @ TO_RELATIVE_XYZ.T
-    x, y, z = np.moveaxis(np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz * 841 / 108 + 4 / 29), -1, 0)
+    x, y, z = _channels(np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz * 841 / 108 + 4 / 29))
     return np.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], axis=-1)
 
 
@@ -107,6 +107,10 @@ def block_light(
     table = np.rint(_LINEAR / unit).astype(np.int64)
     sums = block_sums(plain(rgb), counted, step, table, across).reshape(-1, 4)
     return sums[:, :3] * unit, sums[:, 3]
+
+
+def _channels(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return colours[..., 0], colours[..., 1], colours[..., 2]
 
 
 def _yellowness_scale(rd: np.ndarray | float) -> np.ndarray | float:

@@ -7,11 +7,16 @@ picture's columns but fewer rows, and are stretched linearly down it. Depth is w
 that needs it, since that is quicker than fetching it from a whole picture of depths.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from domain_cbir.compiled import kernel
 
-_GATHER_BITS = np.uint64(0x0102040810204080)  # times eight bytes of 0 or 1, it has them as its top eight bits
+_WORD = 64  # pixels whose changes are found at once
 # Runs are visited in whole chunks, with the excess masked. A loop of any length would mispredict its end.
 _CHUNK = 32
 
@@ -25,14 +30,14 @@ def dim_runs(
     most = rows * ((columns + 1) // 2)
     runs, peaks = np.empty((most, 2), np.int32), np.empty(most, np.int32)
     packed, depth = np.empty(grey.size + _CHUNK, np.int32), np.zeros(columns + _CHUNK, np.float32)
-    is_dim, (changes, edges) = np.zeros(columns + 2, np.uint8), _room_for_edges(columns)
+    is_dim, edges = np.zeros(columns + _WORD + 1, np.uint8), np.empty(columns + 1, np.intp)
     bits = depth.view(np.int32)  # these order positive depths too, and their maximum vectorises
     count = filled = 0
     for y in range(rows):
         _fill_depth(depth, grey, surroundings, y)
         for x in range(columns):
             is_dim[x + 1] = depth[x] > least
-        for edge in range(0, _find_edges(is_dim, changes, edges), 2):
+        for edge in range(0, _find_edges(is_dim, edges), 2):
             start, end, peak = edges[edge], edges[edge + 1], np.int32(0)
             for x in range(_in_chunks(end - start)):
                 packed[np.uintp(filled + x)] = value = bits[np.uintp(start + x)]
@@ -133,8 +138,8 @@ def rims_of(
     (rows, columns), side = grey.shape, 2 * reach + 1
     most = min((2 * side + 1) * len(runs), grey.size)  # a run adds two ends to each row, and splits its own
     rims, owners, totals = np.empty((most, 2), np.int32), np.empty(most, np.intp), np.empty(most, np.float32)
-    window, line = np.zeros((side + 2, columns), labels.dtype), np.zeros(columns + 2, labels.dtype)
-    depth, (changes, edges) = np.zeros(columns + _CHUNK, np.float32), _room_for_edges(columns)
+    window, line = np.zeros((side + 2, columns), labels.dtype), np.zeros(columns + _WORD + 1, labels.dtype)
+    depth, edges = np.zeros(columns + _CHUNK, np.float32), np.empty(columns + 1, np.intp)
     count = widened = passed = 0
     for y in range(-reach, rows):
         slot, row_start = (y + reach) % side, (y + reach) * columns
@@ -145,7 +150,7 @@ def rims_of(
             for x in range(max(start - reach, 0), min(end + reach, columns)):
                 entering[np.uintp(x)] = max(entering[np.uintp(x)], label)
             widened += 1
-        _slide(window, slot, line[1:-1])
+        _slide(window, slot, line[1 : columns + 1])
         if y < 0:
             continue
         while passed < len(runs) and runs[passed, 0] < (y + 1) * columns:
@@ -153,7 +158,7 @@ def rims_of(
                 line[np.uintp(at - y * columns + 1)] = 0
             passed += 1
         _fill_depth(depth, grey, surroundings, y)
-        for edge in range(_find_edges(line, changes, edges) - 1):
+        for edge in range(_find_edges(line, edges) - 1):
             start, end = edges[edge], edges[edge + 1]
             if line[start + 1]:
                 total = np.float32(0)
@@ -215,27 +220,34 @@ def _slide(window: np.ndarray, slot: int, greatest: np.ndarray) -> None:
 
 
 @kernel()
-def _room_for_edges(columns: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros((columns // 64 + 1) * 64, np.uint8), np.empty(columns + 1, np.intp)
+def _find_edges(line: np.ndarray, edges: np.ndarray) -> int:
+    """Fill in the columns at which a row's value changes, and count them.
 
-
-@kernel()
-def _find_edges(line: np.ndarray, changes: np.ndarray, edges: np.ndarray) -> int:
-    """Fill in the columns at which a row's value changes, and count them. `line` has a zero at each end.
-
-    Each column becomes a bit, so that 64 alike are passed over at once.
+    `line` is the row with one zero before it, and a word of zeros after it.
     """
-    for x in range(line.size - 1):
-        changes[x] = line[x] != line[x + 1]
-    eights, count = changes.view(np.uint64), 0
-    for first in range(0, eights.size, 8):
-        word = np.uint64(0)
-        for byte in range(8):
-            word |= eights[np.uintp(first + byte)] * _GATHER_BITS >> np.uint64(56) << np.uint64(8 * byte)
+    count = 0
+    for first in range(0, line.size - _WORD, _WORD):
+        word = _changes(line, first)
         while word:
-            edges[np.uintp(count)] = 8 * first + _trailing_zeros(word)
+            edges[np.uintp(count)] = first + _trailing_zeros(word)
             count, word = count + 1, word & (word - np.uint64(1))
     return count
+
+
+@intrinsic
+def _changes(typing: Any, line: Any, first: Any) -> Any:
+    """A bit for each of a word of whole numbers from `first` on, which is set if the next one differs."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = context.make_array(line)(context, builder, values[0]).data
+        vector = ir.VectorType(context.get_data_type(line.dtype), _WORD)
+        places = (builder.gep(start, [builder.add(values[1], values[1].type(on))]) for on in (0, 1))
+        these, following = (
+            builder.load(builder.bitcast(one, vector.as_pointer()), align=1) for one in places
+        )
+        return builder.bitcast(builder.icmp_unsigned("!=", these, following), ir.IntType(_WORD))
+
+    return types.uint64(line, types.intp), build
 
 
 @kernel()

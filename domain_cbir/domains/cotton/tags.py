@@ -125,7 +125,7 @@ def _sheets(sample: np.ndarray, grey: np.ndarray) -> Iterator[_Print]:
     red, _, blue = cv2.split(sample)
     yellowness = cv2.addWeighted(red, 1, blue, -1, 128)
     middle = np.s_[len(grey) // 5 : -len(grey) // 5 : 6, grey.shape[1] // 5 : -grey.shape[1] // 5 : 6]
-    level, hue = (float(np.median(one[middle])) for one in (grey, yellowness))
+    level, hue = (_median(one[middle]) for one in (grey, yellowness))
     is_odd = _over(cv2.absdiff(yellowness, np.full_like(grey, hue)), _OTHER_HUE / 255) | _over(
         grey, 1.2 * level / 255
     )
@@ -153,6 +153,12 @@ def _patches(mask: np.ndarray) -> Iterator[_Print]:
         if areas[at] >= _LEAST_AREA:
             centre, size, angle = cv2.minAreaRect(outlines[at])
             yield _Print((centre[0], centre[1]), (size[0] + 1, size[1] + 1), angle)
+
+
+def _median(levels: np.ndarray) -> float:
+    """`np.median` takes several times as long, for so few."""
+    ordered = np.sort(levels, axis=None, kind="stable")
+    return (float(ordered[ordered.size // 2]) + float(ordered[(ordered.size - 1) // 2])) / 2
 
 
 def _over(levels: np.ndarray, share: float) -> np.ndarray:

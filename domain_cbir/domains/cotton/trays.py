@@ -12,6 +12,7 @@ _EVEN_SHARE = 0.85  # of a side, which has the tray's colour
 _MOST_BAYS, _LEAST_LINT = 0.04, 0.15  # shares of the view
 _SHADOW = 2  # pixels of the sample
 _LEAST_SIDE = 24
+_CORNERS = np.ix_(np.r_[:3, -3:0], np.r_[:3, -3:0])
 
 
 def find_tray(sample: np.ndarray) -> np.ndarray | None:
@@ -21,7 +22,7 @@ def find_tray(sample: np.ndarray) -> np.ndarray | None:
         return None
     middle = sample[rows // 3 : -rows // 3 : 4, columns // 3 : -columns // 3 : 4].reshape(-1, 3)
     lint, tray = _median(middle), None
-    corners = sample[np.ix_(np.r_[:3, -3:0], np.r_[:3, -3:0])].reshape(-1, 3)
+    corners = sample[_CORNERS].reshape(-1, 3)
     for edge in *(side[::4] for side in _sides(sample)), corners:
         colour = _median(edge)
         contrast = np.abs(colour - lint).max()
@@ -43,7 +44,7 @@ def _sides(picture: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _median(colours: np.ndarray) -> np.ndarray:
-    return np.sort(colours, axis=0)[len(colours) // 2].astype(np.float32)
+    return np.sort(colours, axis=0, kind="stable")[len(colours) // 2].astype(np.float32)
 
 
 def _square(side: int) -> np.ndarray:
