@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.store.atomic_files import is_as_saved
+from domain_cbir.sources import digest_of
+from domain_cbir.store.atomic_files import is_as_saved, save_array
 from domain_cbir.store.leases import withdraw
 from domain_cbir.store.row_files import RowFile, locked
 from domain_cbir.store.side_folders import REWRITTEN, delete, side_folder
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from domain_cbir.store.scan_cache import CorpusTables
 
 LAYOUT = "v4"  # raise it when a file of the same name would hold other values
+EXAMPLES = "items"  # the name of the array that lists them
 FIT = ".fit.npy"  # ends the name of an array that lasts as the matrices do
 # Readers are waited for as long as a copy without the rows would take. Windows allows no such copy.
 _COPIED_A_SECOND, _LEAST_SECONDS = 500e6, 0.0 if os.name == "posix" else 5.0
@@ -64,6 +66,11 @@ def clear(folder: Path) -> list[Path]:
     return delete(sorted(files, key=lambda file: file.suffix != ".npy"))  # no table may outlast a pass
 
 
+def stem_of(folder: Path, tables: "CorpusTables", token: str, name: str) -> Path:
+    """Return the path, without its ending, of what a corpus keeps under this name while the token holds."""
+    return folder / f"{token}-{LAYOUT}-{digest_of(f'{tables.settings.prefix} {name}'.encode())[:16]}"
+
+
 def features_named(tables: "CorpusTables", keys: Iterable[str]) -> list[str]:
     """Name some features of a corpus, as its matrices record what they are made of."""
     return [f"{tables.settings.prefix} {key}" for key in keys]
@@ -80,7 +87,7 @@ def _matrices(folder: Path, era: str) -> dict[Path, list[Path]]:
 
 def _strike_out(store: "Store", folder: Path) -> Iterator[RowFile]:
     """Yield the matrices that have rows to erase. Those of features that are no longer kept are given up."""
-    removal, corpora = store.settings.removal, cache(partial(_contents, store))
+    removal, corpora = store.settings.removal, cache(partial(_contents, store, folder))
     for stem in _matrices(folder, store.settings.era):
         if (file := RowFile.at(stem)) and not file.has_followed(removal):
             staying = [fingerprints for features, fingerprints in corpora() if file.is_made_of(features)]
@@ -92,13 +99,16 @@ def _strike_out(store: "Store", folder: Path) -> Iterator[RowFile]:
             yield file
 
 
-def _contents(store: "Store") -> list[tuple[list[str], np.ndarray]]:
-    """The features and the fingerprints of each corpus that has examples."""
+def _contents(store: "Store", folder: Path) -> list[tuple[list[str], np.ndarray]]:
+    """The features and fingerprints of each corpus that has any. Its list is saved for the next search."""
     contents = []
     for tables in store.corpora():
         with suppress(CbirError):  # a profile that cannot be read must not keep anything from being erased
-            if len(fingerprints := tables.vectors.layout()[2]):
-                contents.append((features_named(tables, tables.profiles.kept_features()), fingerprints))
+            if (layout := tables.vectors.layout()).size:
+                contents.append((features_named(tables, tables.profiles.kept_features()), layout[2]))
+                stem = stem_of(folder, tables, tables.settings["revision"], EXAMPLES)
+                with suppress(OSError):
+                    save_array(Path(f"{stem}.npy"), layout)
     return contents
 
 

@@ -20,9 +20,16 @@ from domain_cbir.ranking.layers import Anchors, LayeredProfile, LayeredRanker, f
 from domain_cbir.ranking.matrices import as_stored, rearranged, runs_of
 from domain_cbir.ranking.measure import Measure
 from domain_cbir.ranking.ranker import Ranker, Vectors, in_pieces
-from domain_cbir.sources import digest_of
 from domain_cbir.store.atomic_files import is_as_saved, save_array
-from domain_cbir.store.cache_sweep import FIT, LAYOUT, clear, drop_outdated_files, features_named
+from domain_cbir.store.cache_sweep import (
+    EXAMPLES,
+    FIT,
+    LAYOUT,
+    clear,
+    drop_outdated_files,
+    features_named,
+    stem_of,
+)
 from domain_cbir.store.database import Store
 from domain_cbir.store.leases import Lease
 from domain_cbir.store.profiles import Profiles, definition_of
@@ -185,7 +192,7 @@ class ScanCache:
 
     @cached_property
     def _layout(self) -> np.ndarray:
-        return self.remember("items", self._vectors.layout)
+        return self.remember(EXAMPLES, self._vectors.layout)
 
     def _ranker(
         self,
@@ -293,8 +300,7 @@ class ScanCache:
         return Measure(term.distance, weights, *np.split(ranges, 2))
 
     def _stem(self, token: str, name: str) -> Path:
-        digest = digest_of(f"{self._tables.settings.prefix} {name}".encode())
-        return self._folder / f"{token}-{LAYOUT}-{digest[:16]}"
+        return stem_of(self._folder, self._tables, token, name)
 
 
 def _stored_matrix(stem: Path, layout: np.ndarray, lease: Lease) -> np.ndarray | None:

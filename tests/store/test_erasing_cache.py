@@ -162,7 +162,7 @@ def test_a_forget_may_be_stopped_at_any_write_to_the_cache(photos, tmp_path, mon
         copy.forget(items=[2])
         assert (are_cached(copy, theirs), copy.check().ok) == ({False}, True)
         assert not held or all(np.asarray(one).any(axis=1).all() for one in held[1].vectors.values())
-    assert (step, expected) == (8, [afresh(copy, 1)] * 8)
+    assert (step, expected) == (9, [afresh(copy, 1)] * 9)
 
 
 @pytest.mark.parametrize("item", [2, 3])
