@@ -677,8 +677,9 @@ class Collection(Notebook):
         database.create(self.path, self.domain.name, str(profile))
         domain_at(self.path, self.domain.name)  # another process may have made it first
 
-    def _parse(self, features: Features, block_size: int | None = None) -> Profile:
-        return Profile.parse(features, default=self.domain.default_features, block_size=block_size)
+    def _parse(self, features: Features, block_size: int | None, replacing: Profile | None = None) -> Profile:
+        default = self.domain.default_features
+        return Profile.parse(features, default=default, block_size=block_size, replacing=replacing)
 
     def _apply_labels(
         self, store: Store, rules: SheetRules, table: LabelTable, workers: "Pool", progress: Progress
@@ -765,9 +766,9 @@ class Collection(Notebook):
         current = store.profiles.default()
         features = str(current) if features is None else features
         text = features if isinstance(features, str) else ",".join(features)
-        wanted = self._parse(text, block_size)
+        wanted = self._parse(text, block_size, current)
         if block_size is None and "block_size" not in text.lower() and wanted.block_size:
-            wanted = self._parse(text, current.block_size)
+            wanted = self._parse(text, current.block_size, current)
         return None if wanted == current else wanted
 
     def _read_labels(self, file: File, rules: SheetRules) -> LabelTable:

@@ -17,6 +17,7 @@ from workflows.inputs.sets import DataFolder
 from workflows.speed import (
     change_speed,
     command_speed,
+    embedding_speed,
     filter_speed,
     growth,
     index_speed,
@@ -26,9 +27,7 @@ from workflows.speed import (
     writer_speed,
 )
 
-Part = StrEnum(
-    "Part", ["indexing", "writer", "search", "commands", "archive", "span", "lesions", "filters", "growth"]
-)
+Part = StrEnum("Part", "indexing embedding writer search commands archive span lesions filters growth")
 
 
 def main(
@@ -58,6 +57,8 @@ def _rows(
     volumes = archive.real_volumes(data)
     if Part.indexing in parts:
         yield from (row(data) for row in index_speed.ROWS)
+    if Part.embedding in parts:
+        yield from embedding_speed.embedding_rows(data)
     if Part.writer in parts:
         yield from writer_speed.writer_rows(data)
     if Part.search in parts:

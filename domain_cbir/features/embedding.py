@@ -3,12 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from domain_cbir.features.models import (
     DEFAULT_MODEL,
     PREPROCESSING,
     PROCESSOR,
+    WEIGHTS,
     Unloadable,
     digest_of,
     files_of,
@@ -26,7 +27,15 @@ from domain_cbir.features.models import (
     unshielded,
 )
 
+if TYPE_CHECKING:
+    from domain_cbir.features.adapters import Preprocessing
+    from domain_cbir.features.network import Network
+    from domain_cbir.features.quick_network import QuickNetwork
+
 _BATCH = {"cpu": 8, "cuda": 32}
+# The files of the default model. Which of its layers bear 8 bits was measured on these weights alone.
+_HAS_A_QUICK_FORM = "25d6758d37475b3b"
+_INSTALL = "pip install 'domain-cbir[deep]' (in a clone, pip install '.[deep]')"
 
 
 class Encoder:
@@ -69,37 +78,70 @@ class Encoder:
 
 
 class Model:
-    """A model's files, loaded. Its two encoders have a digest each, so their vectors are never compared."""
+    """A model's files. Each of its encoders has a digest of its own, so their vectors are never compared."""
 
     def __init__(self, files: tuple[Path, ...]) -> None:
-        from domain_cbir.features.network import Network
-
         if "transformers_weights" in json.loads(files[0].read_bytes()):  # they would escape the digest
             raise Unloadable("its config names other weights. Save it again with `save_pretrained`")
-        self._folder, self._hashes = files[0].parent, {file.name: hash_of(file) for file in files}
+        self.folder, self._hashes = files[0].parent, {file.name: hash_of(file) for file in files}
         self._plain_digest = digest_of(value for name, value in self._hashes.items() if name != PROCESSOR)
-        self._network = Network(self._folder)
-        self._batch = _BATCH[self._network.device]
+        self.quick_digest = None
+        if digest_of(self._hashes.values()) == _HAS_A_QUICK_FORM:
+            self.quick_digest = digest_of([*self._hashes.values(), b"8 bits, and fewer black patches"])
 
-    def encoder(self, digest: str) -> Encoder:
-        """Return the encoder that made the vectors with this digest, or else the one for new vectors."""
+    def encoder(self, digest: str, held: Collection[str] = ()) -> Encoder:
+        """Return the encoder that made the vectors with this digest, or else the one for new vectors.
+
+        The default model stays in the form whose digest a collection has `held`, as neither is out of date.
+        """
+        if self.quick_digest and not digest:
+            forms = self.quick_digest, self._plain_digest
+            digest = next((one for one in forms if one in held), None) or forms[not _suits_the_quick_form()]
+        if digest == self.quick_digest:
+            return self._quick
         return self._plain if digest == self._plain_digest else self._own
+
+    @cached_property
+    def preprocessing(self) -> "Preprocessing":
+        from domain_cbir.features.adapters import Preprocessing
+
+        return Preprocessing.of(json.loads((self.folder / PREPROCESSING).read_bytes()))
+
+    def quick_network(self, depth: float = 1, side: int | None = None) -> "QuickNetwork":
+        """Build the quick form of the share `depth` of its layers, for pictures of `side` pixels."""
+        if not _are_installed("onnx", "onnxruntime"):
+            raise Unloadable(
+                f"these vectors were made with onnx and onnxruntime. Install them with: {_INSTALL}"
+            )
+        from domain_cbir.features.quick_network import QuickNetwork
+
+        return QuickNetwork(self.folder / WEIGHTS, self.preprocessing, depth, side)
+
+    @cached_property
+    def _network(self) -> "Network":
+        from domain_cbir.features.network import Network
+
+        return Network(self.folder)
+
+    @cached_property
+    def _quick(self) -> Encoder:
+        """Approximates the plain encoder, in about a third of its time on a CPU."""
+        network = self.quick_network()
+        return Encoder(network.prepare, network.pooled_states, self.quick_digest or "", network.batch)
 
     @cached_property
     def _plain(self) -> Encoder:
         """Scales as the settings state, and pools the last states. Stored collections hold such vectors."""
-        from domain_cbir.features.network import Preprocessing
-
-        prepare = Preprocessing.of(json.loads((self._folder / PREPROCESSING).read_bytes()))
-        return Encoder(prepare, self._network.pooled_states, self._plain_digest, self._batch)
+        network = self._network
+        return Encoder(self.preprocessing, network.pooled_states, self._plain_digest, _BATCH[network.device])
 
     @cached_property
     def _own(self) -> Encoder:
         """The model's own processor and embedding. Where the plain encoder equals them, its vectors stay."""
         from domain_cbir.features.network import Processor
 
-        digest = digest_of([*self._hashes.values(), b"own processor and embedding"])
-        own = Encoder(Processor(self._folder), self._network.embeddings, digest, self._batch)
+        network, digest = self._network, digest_of([*self._hashes.values(), b"own processor and embedding"])
+        own = Encoder(Processor(self.folder), network.embeddings, digest, _BATCH[network.device])
         with suppress(Exception):  # a model that the plain encoder cannot run has no such vectors
             if own.matches(self._plain):
                 return self._plain
@@ -131,25 +173,25 @@ def embedding(
     return load(model, digest, size)([rgb])[0]
 
 
-def identity(model: str) -> dict[str, str | int]:
-    """Return the settings that tie a term to this model as it is now, so that later it need not load."""
-    encoder = load(model)
+def identity(model: str, held: Collection[str] = ()) -> dict[str, str | int]:
+    """Return the settings that tie a term to this model as it is now, so that later it need not load.
+
+    `held` are the digests of the vectors that the collection has already.
+    """
+    encoder = load(model, held=held)
     return {"digest": encoder.digest, "size": encoder.size}
 
 
-def load(model: str, digest: str = "", size: int = 0) -> Encoder:
+def load(model: str, digest: str = "", size: int = 0, *, held: Collection[str] = ()) -> Encoder:
     """Load the model of a hub id or an absolute path. With a `digest`, it must still be that model."""
-    if not all(map(find_spec, ("torch", "transformers"))):
+    if not _are_installed("torch", "transformers"):
         raise CbirError(
             "The feature embedding needs torch and transformers to read new images. "
-            "Install them with: pip install 'domain-cbir[deep]' (in a clone, pip install '.[deep]')"
+            f"Install them with: {_INSTALL}"
         )
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
-        files = files_of(model)
-        # Both times: on Windows the second is that of creation, and elsewhere a copy can keep the first.
-        stamps = tuple((one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in map(os.stat, files))
-        encoder = _loaded(files, stamps).encoder(digest)
+        encoder = model_at(model).encoder(digest, held)
     except Unloadable as error:
         raise CbirError(f"The model {model} cannot be loaded: {error}.") from error
     except Exception as error:  # torch, transformers and safetensors report a bad file with many types
@@ -167,10 +209,36 @@ def load(model: str, digest: str = "", size: int = 0) -> Encoder:
     return encoder
 
 
+def model_at(model: str) -> Model:
+    """Return the model of a hub id or an absolute path, as its files are now. `load` explains its errors."""
+    files = files_of(model)
+    # Both times: on Windows the second is that of creation, and elsewhere a copy can keep the first.
+    return _loaded(
+        files, tuple((one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in map(os.stat, files))
+    )
+
+
 @lru_cache(maxsize=2)
 def _loaded(files: tuple[Path, ...], stamps: object) -> Model:
     """`stamps` make a long-lived process notice a file that was replaced."""
     return Model(files)
+
+
+def _suits_the_quick_form() -> bool:
+    """Whether this machine can run it, and has no GPU, on which the plain encoder is the quicker."""
+    from importlib.metadata import version
+
+    if not _are_installed("onnx", "onnxruntime"):  # which has no build for the newest Python at first
+        return False
+    if version("torch").endswith("+cpu"):  # asking torch would take longer than a query does
+        return True
+    from domain_cbir.features.network import device
+
+    return device() == "cpu"
+
+
+def _are_installed(*packages: str) -> bool:
+    return all(map(find_spec, packages))
 
 
 def _brief(error: Exception) -> str:

@@ -13,7 +13,7 @@ from domain_cbir.errors import CbirError
 DEFAULT_MODEL = "facebook/dinov2-small"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 CONFIG, PREPROCESSING, PROCESSOR = "config.json", "preprocessor_config.json", "processor_config.json"
-_WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
+WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
 
 
 def shielded(text: str, names: Iterable[str], settings: Iterable[str]) -> str:
@@ -88,11 +88,11 @@ def digest_of(hashes: Iterable[bytes]) -> str:
 
 
 def _needed(folder: Path) -> tuple[Path, ...]:
-    weights = [_WEIGHTS]
-    if not (folder / _WEIGHTS).is_file() and (folder / _SHARDS).is_file():
+    weights = [WEIGHTS]
+    if not (folder / WEIGHTS).is_file() and (folder / _SHARDS).is_file():
         weights = sorted(set(json.loads((folder / _SHARDS).read_bytes())["weight_map"].values()))
         if not all(name.endswith(".safetensors") for name in weights):
-            weights = [_WEIGHTS]
+            weights = [WEIGHTS]
     return tuple(folder / name for name in (CONFIG, *_processor_configs(folder), *weights))
 
 
@@ -109,7 +109,7 @@ def _from_hub(model: str) -> Path:
     config = try_to_load_from_cache(model, CONFIG)
     if isinstance(config, str) and all(file.is_file() for file in _needed(Path(config).parent)):
         return Path(config).parent
-    wanted = [CONFIG, PREPROCESSING, PROCESSOR, _WEIGHTS, _SHARDS, "model-*.safetensors"]
+    wanted = [CONFIG, PREPROCESSING, PROCESSOR, WEIGHTS, _SHARDS, "model-*.safetensors"]
     try:
         return Path(snapshot_download(model, allow_patterns=wanted))
     except Exception as error:  # the hub, the network and the disk each fail in types of their own

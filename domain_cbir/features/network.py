@@ -1,9 +1,8 @@
 """Runs a pretrained network and its image processor, with torch on a GPU where there is one."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,43 +15,10 @@ from PIL import Image
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.utils import logging
 
+from domain_cbir.features.adapters import extra_tokens, pooled, stretched, unit
 from domain_cbir.features.models import Unloadable
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
-# Patches tell texture, which helps a learned metric, but also style, which misleads an untuned one.
-_PATCH_LENGTH = 0.5
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """The input size and scaling that a model's settings state, which is all that many processors apply."""
-
-    size: tuple[int, int]  # width, height
-    resample: Image.Resampling
-    factor: float
-    mean: Any
-    deviation: Any
-
-    @classmethod
-    def of(cls, config: Mapping[str, Any]) -> "Preprocessing":
-        """Read the contents of a `preprocessor_config.json`."""
-        size = (config.get("do_center_crop", True) and config.get("crop_size")) or config["size"]
-        if isinstance(size, Mapping):
-            size = size.get("shortest_edge") or (size["width"], size["height"])
-        normalises = config.get("do_normalize", True)
-        return cls(
-            (size, size) if isinstance(size, int) else size,
-            Image.Resampling(config.get("resample", Image.Resampling.BILINEAR)),
-            config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1,
-            config["image_mean"] if normalises else 0,
-            config["image_std"] if normalises else 1,
-        )
-
-    def __call__(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
-        """Prepare uint8 RGB pictures of any size, as float32 (pictures, 3, rows, columns)."""
-        fitted = np.stack(_stretched(pictures, self.size, self.resample))
-        scaled = (fitted * np.float32(self.factor) - np.float32(self.mean)) / np.float32(self.deviation)
-        return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2))
 
 
 class Processor:
@@ -74,7 +40,7 @@ class Processor:
 
         `side` replaces the size that the processor gives.
         """
-        return self._process(_stretched(pictures, (side, side) if side else self._size, self._resample))
+        return self._process(stretched(pictures, (side, side) if side else self._size, self._resample))
 
     def _process(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         output = self._processor([Image.fromarray(one) for one in pictures], return_tensors="np")
@@ -88,7 +54,7 @@ class Network:
     """
 
     def __init__(self, folder: Path, depth: float = 1) -> None:
-        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = device()
         model, absent = _load(folder, depth)
         # Transformers fills what is absent with random numbers. A classifier is often saved with no pooler.
         if needed := [name for name in absent if not name.startswith("pooler.")]:
@@ -111,14 +77,14 @@ class Network:
             return _flat(output.image_embeds)
         states = output.last_hidden_state.cpu().numpy()
         is_image_half = self._model.config.model_type.endswith("_vision_model")
-        if self._has_pooler and "pooler_output" in output and (is_image_half or not _extra_tokens(states)):
+        if self._has_pooler and "pooler_output" in output and (is_image_half or not extra_tokens(states)):
             return _flat(output.pooler_output)
-        return _pooled(states)
+        return pooled(states)
 
     def pooled_states(self, inputs: np.ndarray) -> np.ndarray:
         """Pool the last hidden states, whatever head the model has."""
         output = self._run(getattr(self._model, "vision_model", self._model), inputs)
-        return _pooled(output.last_hidden_state.cpu().numpy())
+        return pooled(output.last_hidden_state.cpu().numpy())
 
     def patches(self, inputs: np.ndarray) -> np.ndarray:
         """Return the last hidden state of each patch, as (pictures, rows, columns, width)."""
@@ -127,7 +93,7 @@ class Network:
         if states.ndim == 4:
             return states.transpose(0, 2, 3, 1)
         side = math.isqrt(states.shape[1])
-        return states[:, _extra_tokens(states) :].reshape(len(states), side, side, -1)
+        return states[:, extra_tokens(states) :].reshape(len(states), side, side, -1)
 
     def _run(self, function: Any, inputs: np.ndarray) -> Any:
         # A GPU's shortened floats would make vectors differ with the machine that made them.
@@ -135,39 +101,15 @@ class Network:
             return function(pixel_values=torch.from_numpy(inputs).to(self.device))
 
 
-def _stretched(
-    pictures: Sequence[np.ndarray], size: tuple[int, int], resample: int | None
-) -> list[np.ndarray]:
-    """Each whole picture at this width and height, as a crop would hide its edges."""
-    return [np.asarray(Image.fromarray(one).resize(size, resample)) for one in pictures]
-
-
-def _pooled(states: np.ndarray) -> np.ndarray:
-    """Each picture's class token at length 1, then its mean patch at `_PATCH_LENGTH`.
-
-    `states` are (pictures, tokens, width), or a convolutional network's (pictures, width, rows, columns).
-    A model with no class token gives the mean alone, at length 1.
-    """
-    if states.ndim == 4:
-        return _unit(states.mean(axis=(2, 3)))
-    extra = _extra_tokens(states)
-    mean = _unit(states[:, extra:].mean(axis=1))
-    return np.hstack([_unit(states[:, 0]), _PATCH_LENGTH * mean]) if extra else mean
-
-
-def _extra_tokens(states: np.ndarray) -> int:
-    """How many tokens are no patch of a square grid: the class token, and any registers."""
-    return 0 if states.ndim == 4 else states.shape[1] - math.isqrt(states.shape[1]) ** 2
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+def device() -> str:
+    """Name where networks run on this machine."""
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _flat(embeddings: Any) -> np.ndarray:
     if not torch.is_tensor(embeddings) or embeddings[0].squeeze().ndim != 1:
         raise Unloadable("it gives no single vector for a picture. Choose an image encoder")
-    return _unit(embeddings.flatten(1).cpu().numpy())
+    return unit(embeddings.flatten(1).cpu().numpy())
 
 
 def _load(folder: Path, depth: float) -> tuple[Any, list[str]]:

@@ -1,14 +1,12 @@
 """A pretrained model's vector for each small square of a picture, which tells what lies there."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
 from domain_cbir.errors import CbirError
-from domain_cbir.features.embedding import load
-from domain_cbir.features.models import files_of
+from domain_cbir.features.embedding import Model, load, model_at
 
 
 class PatchEncoder:
@@ -19,13 +17,15 @@ class PatchEncoder:
     another is asked for and the model takes any.
     """
 
-    def __init__(self, folder: Path, batch: int, depth: float, side: int | None) -> None:
-        from domain_cbir.features.network import Network, Processor
-
-        self.batch, self._prepare, self._network = batch, Processor(folder), Network(folder, depth)
-        self._side = side if self._network.takes_any_size else None
-        blank = self._prepare([np.zeros((8, 8, 3), np.uint8)], self._side)
-        self.side, self.grid = int(max(blank.shape[2:])), int(self._network.patches(blank).shape[1])
+    def __init__(
+        self,
+        prepare: Callable[[Sequence[np.ndarray]], np.ndarray],
+        run: Callable[[np.ndarray], np.ndarray],
+        batch: int,
+    ) -> None:
+        self._prepare, self._run, self.batch = prepare, run, batch
+        blank = prepare([np.zeros((8, 8, 3), np.uint8)])
+        self.side, self.grid = int(max(blank.shape[2:])), int(run(blank).shape[1])
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         """Encode grey uint8 squares of one size, a whole number of tiles wide.
@@ -46,7 +46,7 @@ class PatchEncoder:
         coloured = [np.dstack([tile] * 3) for tile in tiles]
         batches = (coloured[first : first + self.batch] for first in range(0, len(tiles), self.batch))
         try:
-            return np.concatenate([self._network.patches(self._prepare(one, self._side)) for one in batches])
+            return np.concatenate([self._run(self._prepare(one)) for one in batches])
         except (RuntimeError, MemoryError) as error:
             raise CbirError(
                 f"The model failed while it ran ({type(error).__name__}). Free some memory, or set "
@@ -59,9 +59,16 @@ def patch_encoder(
 ) -> PatchEncoder:
     """Return the encoder for the settings of an `embedding` term. It is loaded only once."""
     whole = load(model, digest, size)  # which finds torch, and checks that the model is unchanged
-    return _loaded(files_of(model)[0].parent, whole.digest, whole.batch, depth, side)
+    return _loaded(model_at(model), whole.digest, whole.batch, depth, side)
 
 
 @lru_cache(maxsize=2)
-def _loaded(folder: Path, digest: str, batch: int, depth: float, side: int | None) -> PatchEncoder:
-    return PatchEncoder(folder, batch, depth, side)
+def _loaded(model: Model, digest: str, batch: int, depth: float, side: int | None) -> PatchEncoder:
+    if digest == model.quick_digest:
+        quick = model.quick_network(depth, side)
+        return PatchEncoder(quick.prepare, quick.patches, batch)
+    from domain_cbir.features.network import Network, Processor
+
+    network = Network(model.folder, depth)
+    prepare = partial(Processor(model.folder), side=side if network.takes_any_size else None)
+    return PatchEncoder(prepare, network.patches, batch)

@@ -107,15 +107,26 @@ class Profile:
 
     @classmethod
     def parse(
-        cls, text: str | Iterable[str], *, default: str = "", block_size: int | None = None
+        cls,
+        text: str | Iterable[str],
+        *,
+        default: str = "",
+        block_size: int | None = None,
+        replacing: "Profile | None" = None,
     ) -> "Profile":
         """Read feature names, preset names and `default`. A term given twice keeps its last weight.
 
         The features must all describe what those of `default` do, such as whole pictures.
         A model without a digest takes the one it has in `default`, or else is loaded to find it.
         So one that cannot be loaded is refused here, and the text of a profile reads back without torch.
+        A model that has two forms keeps the one that it has in the profile that this one is `replacing`.
         """
-        terms = list(_terms(text if isinstance(text, str) else ",".join(text), default))
+        held = (
+            [term.options["digest"] for term in replacing.terms if term.feature.pretrained]
+            if replacing
+            else []
+        )
+        terms = list(_terms(text if isinstance(text, str) else ",".join(text), default, held))
         if block_size is not None:
             if not any("block_size" in term.options for term in terms):
                 raise CbirError(
@@ -195,12 +206,12 @@ class Profile:
         return ",".join(map(str, self.terms))
 
 
-def _terms(text: str, default: str) -> Iterator[Term]:
+def _terms(text: str, default: str, held: Sequence[str] = ()) -> Iterator[Term]:
     text = models.shielded(text, chain(["default"], PRESETS, FEATURES), ["model", *_IDENTITY, *_ALWAYS])
     for token in filter(None, "".join(text.lower().split()).split(",")):
         name = token.partition(":")[0]
         if name != "default" and name not in PRESETS.data and (name in FEATURES or name not in PRESETS):
-            yield _term(token, default)
+            yield _term(token, default, held)
             continue
         if not (members := default if name == "default" else PRESETS[name]):
             raise CbirError("`default` differs from one collection to the next. Name its features instead.")
@@ -209,7 +220,7 @@ def _terms(text: str, default: str) -> Iterator[Term]:
         yield from _terms(members, "")
 
 
-def _term(token: str, default: str = "") -> Term:
+def _term(token: str, default: str = "", held: Sequence[str] = ()) -> Term:
     name, *assignments = token.split(":")
     if name not in FEATURES:
         known = ["default", *PRESETS, *FEATURES]
@@ -235,7 +246,7 @@ def _term(token: str, default: str = "") -> Term:
             raise CbirError(f"The feature {name} cannot take {setting}={typed}: {error}.") from error
     term = term.with_settings(**settings)
     if feature.pretrained:
-        term = _identified(term, default)
+        term = _identified(term, default, held)
     axes = [value for setting, value in term.options.items() if isinstance(feature.reader(setting), Bins)]
     if math.prod(map(len, axes)) > MAX_BINS:
         raise CbirError(f"The feature {name} would have more than {MAX_BINS} bins. Give it fewer.")
@@ -244,7 +255,7 @@ def _term(token: str, default: str = "") -> Term:
     return term
 
 
-def _identified(term: Term, default: str) -> Term:
+def _identified(term: Term, default: str, held: Sequence[str]) -> Term:
     if term.options["digest"] and term.options["size"]:
         return term
     if term.options["digest"] or term.options["size"]:
@@ -253,7 +264,7 @@ def _identified(term: Term, default: str) -> Term:
     for known in _terms(default, ""):
         if known.options.get("model") == model:
             return replace(term, settings=known.settings)
-    return term.with_settings(model=model, **embedding.identity(model))
+    return term.with_settings(model=model, **embedding.identity(model, held))
 
 
 def _parts(text: str) -> tuple[float, ...]:

@@ -5,11 +5,14 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections import defaultdict
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -25,6 +28,8 @@ from domain_cbir.sources import LocalFile
 from tests.builders import counts, slices, write_album, write_photo, write_scan
 
 DINO = "facebook/dinov2-small"
+FULL, QUICK = "25d6758d37475b3b", "167fa87d7a7b06c0"  # the digests of its two forms, which collections hold
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALL = {"size": {"height": 32, "width": 32}, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
 
 
@@ -84,18 +89,123 @@ def embeddings(collection):
     return list(collection.ranker()[1].vectors.values())[-1]
 
 
-def test_the_default_model_gives_what_transformers_does(transformers, extract, photo):
-    vector, model = extract("embedding", photo), transformers.AutoModel.from_pretrained(DINO)
-    output = plain_call(model, photo, 224, Image.BICUBIC, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+@pytest.fixture(scope="module")
+def dino(transformers):
+    return transformers.AutoModel.from_pretrained(DINO)
+
+
+def test_the_full_form_gives_what_transformers_does(dino, extract, photo):
+    vector = extract(f"embedding:digest={FULL}:size=768", photo)
     assert vector.shape == (768,)
-    assert_allclose(vector, from_tokens(output), atol=1e-5)
+    assert_allclose(vector, from_tokens(plain_call(dino, photo, 224, Image.BICUBIC, *IMAGENET)), atol=1e-5)
 
 
-def test_a_vector_does_not_depend_on_its_batch(photo):
-    model = embedding.load(DINO)
+@pytest.mark.parametrize("margin", [0, 56])
+def test_the_quick_form_is_near_transformers_on_copies_of_the_stand_ins(dino, photo, margin):
+    from domain_cbir.features.quick_network import stand_ins
+
+    inner = np.asarray(Image.fromarray(photo).resize([224 - 2 * margin] * 2)).clip(20)
+    picture = np.pad(inner, [(margin, margin), (margin, margin), (0, 0)])
+    order = np.r_[0, 1 + stand_ins(picture)]
+    assert len(set(order)) == (97 if margin else 257)  # 64 patches, the class token, and 32 squares
+    with dino.embeddings.register_forward_hook(lambda _, __, tokens: tokens[:, order]):
+        expected = from_tokens(plain_call(dino, picture, 224, Image.BICUBIC, *IMAGENET))
+    # Rounding moves a vector by about 0.1. Those of unlike pictures lie 1.4 apart.
+    assert np.linalg.norm(embedding.load(DINO, QUICK, 768)([picture])[0] - expected) < 0.14
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.floats(0, 1))
+def test_a_black_patch_stands_only_for_the_black_ones_of_its_square(seed, share):
+    from domain_cbir.features.quick_network import stand_ins
+
+    random = np.random.default_rng(seed)
+    picture, squares = random.integers(13, size=(224, 224, 3), dtype=np.uint8), defaultdict(list)
+    for row, column in np.ndindex(16, 16):
+        if random.random() < share:
+            squares[(row + 1) // 3, (column + 1) // 3].append((row, column))
+        else:  # one faint speck is enough to keep it
+            picture[14 * row + random.integers(14), 14 * column + random.integers(14), seed % 3] = 13
+    expected = np.arange(256).reshape(16, 16)
+    for places in map(np.array, squares.values()):
+        row, column = places[np.square(len(places) * places - places.sum(axis=0)).sum(axis=1).argmin()]
+        expected[tuple(places.T)] = 16 * row + column
+    assert_array_equal(stand_ins(picture), expected.ravel())
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32))
+def test_rounded_weights_are_close_and_never_saturate_16_bits(seed):
+    from domain_cbir.features.quick_network import in_8_bits
+
+    weights = np.random.default_rng(seed).standard_t(3, (50, 12)).astype(np.float32)
+    levels, scales = in_8_bits(weights)
+    assert np.abs(levels - weights / scales[:, None]).max() <= 0.5001
+    assert (scales <= np.abs(weights).max(axis=1) / 63).all()
+    for inputs in (255, 0), (0, 255), (255, 255):
+        assert np.abs(levels.reshape(50, 6, 2) @ inputs).max() < 2**15
+
+
+@pytest.mark.parametrize(("digest", "tolerance"), [(FULL, 1e-5), (QUICK, 0)])
+def test_a_vector_does_not_depend_on_its_batch(photo, digest, tolerance):
+    model = embedding.load(DINO, digest, 768)
     together = model([np.zeros((1, 1, 3), np.uint8), photo, photo[:1]])
     assert np.isfinite(together).all()
-    assert_allclose(together[1], model([photo])[0], atol=1e-5)
+    assert_allclose(together[1], model([photo])[0], rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize(("held", "other"), [(FULL, QUICK), (QUICK, FULL)])
+def test_a_collection_keeps_its_form_on_a_machine_that_would_choose_the_other(
+    tmp_path, monkeypatch, held, other
+):
+    paths, collection = write_album(tmp_path / "album", each=1), Collection.at(tmp_path / "a.db", "photo")
+    monkeypatch.setattr(embedding, "_suits_the_quick_form", lambda: held == QUICK)
+    collection.index(paths[0], features="lbp,embedding")
+    monkeypatch.setattr(embedding, "_suits_the_quick_form", lambda: other == QUICK)
+    assert embedding.identity(DINO)["digest"] == other
+    assert collection.index(paths[:2], features="lbp,embedding").decoded == 1
+    assert f"digest={held}" in str(collection.ranker()[1].profile)
+    Image.open(paths[0]).save(tmp_path / "copy.bmp")
+    assert collection.search(tmp_path / "copy.bmp")[0].hits[0].distance == pytest.approx(0, abs=1e-3)
+
+    assert collection.index(paths[:2], features=f"lbp,embedding:digest={other}:size=768").decoded == 2
+    assert f"digest={other}" in str(collection.ranker()[1].profile)
+
+
+@pytest.mark.parametrize(("has_gpu", "digest"), [(False, QUICK), (True, FULL)])
+def test_new_vectors_are_of_the_full_form_where_there_is_a_gpu(monkeypatch, has_gpu, digest):
+    embedding.load(DINO, FULL, 768)  # on the device that this machine really has
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "2.6.0+cu124")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: has_gpu)
+    assert embedding.identity(DINO)["digest"] == digest
+
+
+def test_without_onnx_runtime_the_full_form_serves_and_the_quick_one_is_explained(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert embedding.identity(DINO)["digest"] == FULL
+    monkeypatch.setattr(embedding, "_loaded", embedding._loaded.__wrapped__)
+    with pytest.raises(CbirError, match=r"made with onnx and onnxruntime.*domain-cbir\[deep\]"):
+        embedding.load(DINO, QUICK, 768)
+
+
+def test_the_quick_form_loads_no_torch_and_turns_telemetry_off_first():
+    code = """if True:
+        import os, sys
+        from domain_cbir.features import embedding
+
+        class Witness:
+            def find_spec(self, name, *_):
+                if name == "onnxruntime.capi":  # before any of its compiled code
+                    print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+                    if os.environ.get("ORT_DISABLE_TELEMETRY") != "1":
+                        os._exit(1)
+
+        os.environ["ORT_DISABLE_TELEMETRY"] = "0"
+        sys.meta_path.insert(0, Witness())
+        print(embedding.load(*sys.argv[1:], 768).size, "torch" in sys.modules)
+    """
+    done = subprocess.run([sys.executable, "-c", code, DINO, QUICK], capture_output=True, text=True)
+    assert done.stdout.split() == ["1", "768", "False"], done.stderr
 
 
 def test_a_downloaded_model_loads_without_the_network(monkeypatch):
@@ -175,11 +285,11 @@ def save_kind(transformers):
     import torch
 
     def save(name, folder):
-        config, family, settings, embed = KINDS[name]
+        config, family, options, embed = KINDS[name]
         transformers.set_seed(0)
         architecture = getattr(transformers, name)
         model = architecture(architecture.config_class(**config)).eval()
-        processor = getattr(transformers, f"{family}ImageProcessorPil")(**settings)
+        processor = getattr(transformers, f"{family}ImageProcessorPil")(**options)
         model.save_pretrained(folder)
         processor.save_pretrained(folder)
         return model, torch.no_grad()(
@@ -205,12 +315,12 @@ def test_the_edges_that_a_processor_would_crop_are_kept(tmp_path, save_kind, ext
 
 def test_settings_in_a_processor_config_are_used_and_count_in_the_digest(tmp_path, save_kind, extract, photo):
     _, oracle = save_kind("SiglipModel", tmp_path)
-    settings = json.loads((tmp_path / "preprocessor_config.json").read_text())
+    stated = json.loads((tmp_path / "preprocessor_config.json").read_text())
     (tmp_path / "preprocessor_config.json").unlink()
-    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": settings}))
+    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": stated}))
     assert_allclose(extract(f"embedding:model={tmp_path}", photo), oracle(photo), atol=1e-5)
     profile = Profile.parse(f"embedding:model={tmp_path}")
-    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": settings | SMALL}))
+    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": stated | SMALL}))
     with pytest.raises(CbirError, match="has changed"):
         profile.load_models()
 
@@ -229,10 +339,7 @@ def digest_of_files(folder):
 
 
 def test_the_default_model_keeps_the_digest_that_collections_hold():
-    assert embedding.identity(DINO) == {
-        "digest": digest_of_files(models.files_of(DINO)[0].parent),
-        "size": 768,
-    }
+    assert digest_of_files(models.files_of(DINO)[0].parent) == FULL
 
 
 def test_vectors_made_without_the_head_answer_queries_until_they_are_renewed(tmp_path, save_kind):

@@ -198,10 +198,12 @@ def transformers():
     return transformers
 
 
-def test_the_embedding_pools_the_middle_layer_of_the_default_model(transformers):
+@pytest.mark.parametrize(("digest", "error"), [("25d6758d37475b3b", 1e-4), ("167fa87d7a7b06c0", 0.1)])
+def test_the_embedding_pools_the_middle_layer_of_the_default_model(transformers, digest, error):
     import torch
 
-    term, picture = default_features(Profile.parse("thumbnail,embedding")).terms[-1], picture_of(scan())
+    of_items = Profile.parse(f"thumbnail,embedding:digest={digest}:size=768")  # in full, and in 8 bits
+    term, picture = default_features(of_items).terms[-1], picture_of(scan())
     (crops,), model = (
         term.feature.view(picture),
         transformers.AutoModel.from_pretrained("facebook/dinov2-small"),
@@ -214,9 +216,9 @@ def test_the_embedding_pools_the_middle_layer_of_the_default_model(transformers)
     expected = np.concatenate(
         [one / np.linalg.norm(one) for one in (bell @ near, bell @ wide, wide.sum(axis=0))]
     )
-    assert_allclose(term.extract(picture), expected, atol=1e-5)
+    assert np.linalg.norm(term.extract(picture) - expected) < error
     other = term.feature.view(picture_of(scan(), (0, 0, 3, 3)))
-    assert_allclose(term.extract_all([other] * 9 + [(crops,)])[-1], expected, atol=1e-5)
+    assert_allclose(term.extract_all([other] * 9 + [(crops,)])[-1], term.extract(picture), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["ViT", "ResNet"])
