@@ -1,8 +1,10 @@
 """The corpora of several collections as one `Searchable`, so that the usual searcher ranks and votes."""
 
+import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from hashlib import shake_128
 from numbers import Integral
 from typing import cast
 
@@ -12,7 +14,7 @@ from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile
 from domain_cbir.indexing.stacks import Stack
 from domain_cbir.results import Item, Progress, Skipped, SpanId, no_progress
-from domain_cbir.search.conditions import Sign, Where, conditions_of
+from domain_cbir.search.conditions import Condition, Sign, Where, conditions_of
 from domain_cbir.search.corpus import Corpus, Entry, Memory, Part, Row, Searchable, lone_group
 from domain_cbir.search.queries import (
     Asked,
@@ -31,13 +33,15 @@ from domain_cbir.spelling import as_value
 from domain_cbir.store.scan_cache import Scan, ScanCache
 
 _FEWEST_WORTH_STORING = 100  # items whose groups are asked for at once
+_UNMISTAKABLE = re.compile(r"\*|\w+([. ]\w+)*")  # a filter's values that mean the same whatever is stored
 
 
 @dataclass(frozen=True)
 class _JoinedMemory:
     """Keeps the latest few arrays in one collection's cache, under the revisions of all of them.
 
-    They hold no vector, name or hash, since another collection's `forget` does not reach them.
+    Another collection's `forget` does not reach them, and the vote's gives the distances between examples.
+    So they are enciphered with the revisions, which are random, and of which `forget` erases one.
     """
 
     cache: ScanCache
@@ -49,7 +53,22 @@ class _JoinedMemory:
     def remember_lately(
         self, scan: Scan, kind: str, name: str, build: Callable[[], np.ndarray]
     ) -> np.ndarray:
-        return self.cache.remember_lately(scan, f"span_{kind}", f"{scan.revision} {name}", build)
+        key = f"key {scan.revision} {digest_of(name.encode())}"
+        kept = self.cache.remember_lately(
+            scan, f"span_{kind}", digest_of(key.encode()), lambda: _ciphered(build(), key)
+        )
+        return _ciphered(kept, key)
+
+
+def _ciphered(array: np.ndarray, key: str) -> np.ndarray:
+    """Encipher an array, or decipher it. Its type and shape stay."""
+    scrambled = np.frombuffer(array.tobytes(), np.uint8) ^ _keystream(key, array.nbytes)
+    return scrambled.view(array.dtype).reshape(array.shape)
+
+
+@lru_cache(maxsize=8)
+def _keystream(key: str, length: int) -> np.ndarray:
+    return np.frombuffer(shake_128(key.encode()).digest(length), np.uint8)
 
 
 class JoinedCorpus(Searchable):
@@ -69,7 +88,7 @@ class JoinedCorpus(Searchable):
         self.store, self.domain, self.profiles = corpora[0].store, first.domain, first.profiles
         self.kinship, self._read_id = Kinship(self._parts, files), read_id
         self._memory: _JoinedMemory | None = None
-        self._spellings: dict[str, str] = {}
+        self._spellings: dict[tuple[str, str], str] = {}
         self._hits = set[int]()  # the items of those that were loaded
 
     def scan(self, union: Union, where: Where | None, text: str | None) -> Scan:
@@ -95,12 +114,12 @@ class JoinedCorpus(Searchable):
 
         The files of the first collection do not count, since the others' are read to find its groups.
         """
-        kinship, count = self.kinship, len(self._parts)
-        doubts = (
-            (item, kinship.doubt(item, one) if item % count else kinship.doubt_of_given(item, one))
-            for item, one in kinship.identities(self._hits).items()
-        )
-        return {item: doubt for item, doubt in doubts if doubt}
+        kinship, doubts = self.kinship, dict[int, str]()
+        for item, one in kinship.identities(self._hits).items():
+            of_files = kinship.doubt_of_files(item, one) if item % len(self._parts) else None
+            if doubt := of_files or kinship.doubt_of_given(item, one):
+                doubts[item] = doubt
+        return doubts
 
     @property
     def parts(self) -> Sequence[Part]:
@@ -170,12 +189,7 @@ class JoinedCorpus(Searchable):
             keys = [key for part in self._parts for key in part.corpus.meta_keys()]
             for part in self.filled:
                 part.corpus.keys_elsewhere = keys
-            conditions = {
-                one.key + one.sign: (*one.values, *self._other_names(one.values))
-                if one.key == "group" and one.sign in (Sign.IS, Sign.IS_NOT)
-                else one.values
-                for one in read
-            }
+            conditions = {one.key + one.sign: self._meant_by(one) for one in read}
         ids = set[int]()
         for part in self.filled:
             if (own := part.corpus.where(conditions, text)) is None:
@@ -232,8 +246,11 @@ class JoinedCorpus(Searchable):
         return part.corpus.learned_by(own)
 
     def _spelled_alike(self, labels: Iterable[str]) -> tuple[str, ...]:
-        """One collection keeps one spelling of a label. Without that, `Cyst` would vote against `cyst`."""
-        return tuple(self._spellings.setdefault(as_value(label), label) for label in labels)
+        return tuple(self._spelled("label", label) for label in labels)
+
+    def _spelled(self, key: str, value: str) -> str:
+        """One collection keeps one spelling of a value. Without that, `Cyst` would vote against `cyst`."""
+        return self._spellings.setdefault((key, as_value(value)), value)
 
     def _inner(self, outer: int) -> tuple[Part, int]:
         own, place = divmod(outer, len(self._parts))
@@ -264,7 +281,7 @@ class JoinedCorpus(Searchable):
 
         own = names(items)
         if not self.kinship.names_are_hashed:
-            return own
+            return {item: name and self._spelled("group", name) for item, name in own.items()}
 
         def find() -> np.ndarray:
             return np.array(list(self.kinship.leaders(own).values()), np.int64)
@@ -276,6 +293,20 @@ class JoinedCorpus(Searchable):
             leaders = find().tolist()
         of_leaders = names(set(leaders) - own.keys()) | own
         return {item: of_leaders[leader] for item, leader in zip(own, leaders, strict=True)}
+
+    def _meant_by(self, condition: Condition) -> list[str]:
+        """Its values, written so that each collection takes them as one that held everything would."""
+        if condition.sign not in (Sign.IS, Sign.IS_NOT):
+            return list(condition.values)
+
+        def quoted_if_stored(text: str) -> str:
+            """A stored `3+` or `60-69` means itself, also where it would else be a mistake or a range."""
+            quoted = f'"{text}"'
+            holders = (part.corpus.where({condition.key: quoted}) for part in self.filled)
+            return quoted if not _UNMISTAKABLE.fullmatch(text) and any(holders) else text
+
+        others = self._other_names(condition.values) if condition.key == "group" else []
+        return [*map(quoted_if_stored, condition.values), *others]
 
     def _other_names(self, names: Iterable[str]) -> list[str]:
         """What each collection calls these groups, quoted for a filter."""
@@ -327,14 +358,9 @@ class _Widening:
                     map(part.outer, self._file_names(part.corpus.store).items_named_by(query.item.paths[0]))
                 )
         kin = kinship.kin({*own, *related}, thorough=True)
-        identities = kinship.identities(kin)
-        if not kinship.names_are_hashed:  # a name is then the same however a label file spells it
-            for name in {one.group for one in identities.values() if one.group}:
-                kin.update(self._corpus.group_named(name)[1])
-        doubt = doubt or (None if stack else kinship.doubt(own[0], identities[own[0]]))
-        doubt = doubt or next(
-            filter(None, (kinship.doubt_of_given(*one) for one in identities.items())), None
-        )
+        if not stack:
+            doubt = kinship.doubt_of_files(own[0], kinship.identities(own[:1])[own[0]])
+        doubt = doubt or kinship.doubt_of_query(kin, stack[0].origin if stack else None)
         return replace(
             query,
             item=self._item(item, own),

@@ -77,8 +77,9 @@ class Kinship:
     def leaders(self, items: Collection[int]) -> dict[int, int]:
         """Return, for each item, one of its group in the first collection that knows the group."""
         count, new = len(self._parts), self.identities(set(items) - self._leaders.keys())
-        # Any other item's group has the same name everywhere, or is in the first collection already.
-        sought = [item for item, one in new.items() if one.stated_id and item % count]
+        # The first collection's people are found from the others' files, unless a label file renamed those.
+        seeks_first = self.names_are_hashed and bool(self._keys_of_given - {self._secrets[0]})
+        sought = [item for item, one in new.items() if one.stated_id and (item % count or seeks_first)]
         for part in filter(self._has_strangers, self._parts):
             self._read(origins[0] for origins in self._origins_of(part, part.inner(sought)))
         for item in sought:
@@ -90,19 +91,42 @@ class Kinship:
                 )
         return {item: self._leaders.get(item, item) for item in items}
 
-    def doubt(self, item: int, identity: Identity) -> str | None:
-        """Say why the group of an item, whose `kin` have been sought, may have gone unfound."""
-        home = self._parts[item % len(self._parts)]
-        if reason := self._unknown.get((home.place, identity.stated_id or "")):
-            return f"its file {reason}"
-        return self.doubt_of_given(item, identity)
+    def doubt_of_files(self, item: int, identity: Identity) -> str | None:
+        """Say if no file could be read to tell the group of an item, whose `kin` have been sought."""
+        reason = self._unknown.get((item % len(self._parts), identity.stated_id or ""))
+        return reason and f"its file {reason}"
 
     def doubt_of_given(self, item: int, identity: Identity) -> str | None:
-        """Do the part of `doubt` that concerns a label file, whose names no file can tell."""
+        """Say if a label file named the item's group, and those of another collection may have too."""
         home = self._parts[item % len(self._parts)]
         if identity.is_given and self.names_are_hashed and self._keys_of_given - {self._secrets[home.place]}:
-            return f"a label file named its {self._domain.group_noun}, and only a hash of that name is kept"
+            return self._only_a_hash
         return None
+
+    def doubt_of_query(self, kin: Collection[int], origin: Origin | None) -> str | None:
+        """Say why a query may have more than the `kin` that were found. `origin` is of its file, if new.
+
+        A label file's name may be an ID in any other collection. It is known only if it is one of their IDs.
+        """
+        if not self.names_are_hashed:
+            return None
+        members = [(part, part.corpus.store.items.identities(part.inner(kin))) for part in self._filled]
+        given = {
+            (part.place, one.group)
+            for part, own in members
+            for one in own
+            if one.is_given and self._has_strangers(part)
+        }
+        if not given:
+            return None
+        files = [file for part, own in members for file in self._evidence(part, own, thorough=False)]
+        files.append(self._files.get((origin, self._secrets), ()))
+        known = {(place, one.stated_id) for file in files for place, one in enumerate(file) if one}
+        return self._only_a_hash if given - known else None
+
+    @property
+    def _only_a_hash(self) -> str:
+        return f"a label file named its {self._domain.group_noun}, and only a hash of that name is kept"
 
     @cached_property
     def _keys_of_given(self) -> set[bytes]:
@@ -127,6 +151,8 @@ class Kinship:
                     groups.update(*groups_of_queries(store, self._domain, evidence))
                 else:  # as is nearly always so. A label file may still have named a group after the ID
                     groups.update(one.stated_id for one in evidence)
+                if groups and not self.names_are_hashed:
+                    groups.update(store.items.values.spelled_like("group", groups))
                 found.update(map(part.outer, store.items.with_keys(keys)))
                 found.update(map(part.outer, store.items.grouped_with([], groups)))
         return found

@@ -99,3 +99,29 @@ def test_a_bale_is_known_by_its_name_in_every_collection(tmp_path):
             sheet[0][0], labels=write_labels(tmp_path / "sheet.csv", "path,group", sheet), workers=1
         )
     assert folders(Span([tmp_path / "a.db", tmp_path / "b.db"]).search(tmp_path / "a")) == ["other"]
+
+
+def test_a_bale_is_one_case_however_each_collection_spells_it(tmp_path):
+    photos = ("a", "1", "B17"), ("b", "2", "b17"), ("b", "3", "B18")
+    for seed, (name, folder, bale) in enumerate(photos):
+        sheet = [(write_photo(tmp_path / name / folder / "1.png", seed), bale)]
+        Collection.at(tmp_path / f"{name}.db", "photo").index(
+            sheet[0][0], labels=write_labels(tmp_path / "sheet.csv", "path,group", sheet), workers=1
+        )
+    span = Span([tmp_path / "a.db", tmp_path / "b.db"])
+    (result,) = span.search(write_photo(tmp_path / "new.png", 9), cases=True)
+    assert sorted((case.group, len(case.others)) for case in result.cases) == [("B17", 1), ("B18", 0)]
+
+
+def test_a_label_file_may_name_a_patient_by_the_id_that_another_collection_has(tmp_path):
+    (renamed,) = write_scan(tmp_path / "b" / "renamed", "trial-7", count=1)
+    for name, patient in ("a", "ann"), ("a", "bob"), ("new", "eve"):
+        write_scan(tmp_path / name / patient, patient, count=1)
+    span = indexed(tmp_path, "ab")
+    span.collections[1].label(write_labels(tmp_path / "sheet.csv", "path,group", [(renamed, "ann")]))
+    by_id, by_name = span.search([tmp_path / "a" / "ann", renamed])
+    assert (by_id.problem, folders([by_id])) == (None, ["bob"])
+    assert ("a label file named its patient" in (by_name.problem or ""), by_name.hits) == (True, [])
+    assert folders(span.search(renamed, group="ann")) == ["bob"]
+    (stranger,) = span.search(tmp_path / "new", cases=True)
+    assert (sorted(len(case.others) for case in stranger.cases), stranger.caveats) == ([0, 1], [])

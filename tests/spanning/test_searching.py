@@ -3,12 +3,15 @@ import io
 import pickle
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from domain_cbir import CbirError, Collection, Span
 from domain_cbir.ranking import ranker
+from domain_cbir.store import database
+from domain_cbir.store.side_folders import side_folder
 from tests.builders import write_album, write_labels, write_scan
 from tests.spanning.hospital import PATIENTS, anonymous
 
@@ -101,6 +104,16 @@ def test_a_filter_may_name_a_column_that_only_one_collection_has(copy, tmp_path)
         copy.span().search(copy.folder / "new", where="prof=biopsy")
 
 
+@pytest.mark.parametrize(("stored", "elsewhere"), [("3+", "0"), ("60-69", "50-59"), ("1-2", "2")])
+def test_a_value_that_one_collection_stores_means_itself_in_all(copy, tmp_path, stored, elsewhere):
+    paths = [part.items()[0].paths[0] for part in copy.parts[:2]]
+    sheet = write_labels(tmp_path / "sheet.csv", "path,score", zip(paths, (elsewhere, stored), strict=True))
+    for part in copy.parts[:2]:
+        part.label(sheet, keep="score")
+    (result,) = copy.span().search(copy.folder / "new", where=f"score={stored}", same_group=True)
+    assert [hit.paths[0] for hit in result.hits] == paths[1:]
+
+
 def test_a_label_is_one_however_each_collection_spells_it(copy, span):
     south, query = copy.parts[1], copy.folder / "new"
     for label in None, "CT_Head":
@@ -120,6 +133,21 @@ def test_an_open_span_follows_what_is_added_and_forgotten(copy, tmp_path):
         collection.index(tmp_path / "arrival", workers=1)
         collection.forget("P20")
     assert before != anonymous(span.search(query, 99)) == anonymous(copy.whole.search(query, 99))
+
+
+def test_the_first_cache_cannot_be_read_for_what_another_collection_forgets(copy):
+    query = copy.folder / "new"
+    results = copy.span().search(query)
+    assert copy.span().search(query) == results  # from what was kept
+    (kept,) = side_folder(copy.paths[0]).glob("*.span_regression.npy")
+    # In the clear, it begins with a symmetric matrix that gives the distances between the labelled slices.
+    square = (matrix := np.load(kept))[:, : len(matrix)]
+    assert np.isclose(square, square.T, rtol=1e-3, atol=0).mean() < 0.1
+    with database.opened(copy.paths[2]) as store:
+        key = store.settings["revision"]
+    copy.parts[2].forget("P20")
+    files = [file for file in copy.paths[0].parent.rglob("*") if file.is_file()]
+    assert not [file for file in files if key in file.name or key.encode() in file.read_bytes()]
 
 
 def test_an_empty_collection_adds_nothing_wherever_it_stands(hospital, span, tmp_path):
