@@ -30,6 +30,7 @@ class Recorder:
     def __init__(self, store: Store, domain: Domain, *, readmit: bool) -> None:
         self._store, self._domain, self._readmit = store, domain, readmit
         self._tombstones = store.erasure.tombstones
+        self._renewed: set[str] = set()  # the digests whose stored decoding is of this run
         self.overwritten: list[str] = []
 
     @cached_property
@@ -73,6 +74,8 @@ class Recorder:
         for is_plain, run in groupby(zip(are_plain, decoded, strict=True), itemgetter(0)):
             some = [(source, volume, rows) for _, (source, volume, (rows, _)) in run]
             ids += files.add_new(some) if is_plain else [self._record(*one, again=again) for one in some]
+            if is_plain and again:
+                self._renewed.update(rows.digest for _, _, rows in some)
         return ids
 
     def record(self, source: Source, volume: str, content: Content, *, again: bool = False) -> int | None:
@@ -90,7 +93,12 @@ class Recorder:
                 self._tombstones.lift([*marks, *marks_of_id(self._domain, content, arriving=False)])
             elif self._tombstones.has(marks):
                 return None
-        (files.renew if again else files.add)(rows)
+        # Renewing gives new ids to all files with these bytes, so it must not follow the recording of one.
+        if again and rows.digest not in self._renewed:
+            self._renewed.add(rows.digest)
+            files.renew(rows)
+        else:
+            files.add(rows)
         edited, displaced = [], False
         for earlier in files.ever_at(source):
             before = files.content(earlier.digest) if earlier.digest != content.digest else None

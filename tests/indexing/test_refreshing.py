@@ -179,6 +179,19 @@ def test_reading_again_keeps_ids_and_labels_and_takes_the_new_decoding(scans, tm
     assert (scans.check(reread=True).ok, scans.index(tmp_path / "scans").decoded) == (True, 0)
 
 
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_new_reading_keeps_both_a_file_and_its_copy(tmp_path, monkeypatch, is_known):
+    monkeypatch.setattr("domain_cbir.indexing.pool.StandingProcesses", lambda count: ThisProcess())
+    album, photos = tmp_path / "album", Collection.create(tmp_path / "photos.db", "photo")
+    first, copy = write_photo(album / "a.png", 0), write_photo(album / "b.png", 0)
+    if is_known:
+        photos.index(album)
+    report = photos.index(album, reread=True)
+    assert counts(report) == {"unchanged" if is_known else "added": 1}
+    assert [(one.path, one.kind) for one in report.skipped] == [(str(copy), "copy")]
+    assert [item.paths for item in photos.items()] == [[str(first)]]
+
+
 def test_what_a_new_reading_refuses_stays_until_it_is_pruned(scans, tmp_path, monkeypatch):
     def refuse(*_):
         raise UnusableFile("a map")
