@@ -97,9 +97,8 @@ def parse(data: bytes) -> pydicom.Dataset:
 def _read(data: bytes) -> pydicom.Dataset:
     """pydicom would inflate a deflated data set whole, and that can be a thousand times the file."""
     deflated = uid.DeflatedExplicitVRLittleEndian
-    if (
-        data.find(deflated.encode(), 0, _end_of_meta(data)) >= 0
-    ):  # far quicker than parsing the meta information twice
+    # Searching is far quicker than parsing the meta information twice.
+    if data.find(deflated.encode(), 0, _end_of_meta(data)) >= 0:
         stream = stream_of(data)
         read_preamble(stream, force=True)
         meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
