@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from importlib.metadata import distributions
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -192,6 +193,9 @@ class Domain(ABC):
     def as_stated(self, data: bytes, path: str, digest: str) -> bytes:
         """Return a file's bytes for the other methods, with whatever the user has said of that file."""
         return data
+
+    def also_reading(self, collections: Sequence[Path]) -> None:  # noqa: B027
+        """Let `as_stated` go by what the user has said to these other collections too."""
 
     def for_rough_queries(self) -> "Domain | None":
         """Return the reader of files that can be searched with, but are too rough to be indexed.

@@ -52,6 +52,7 @@ class Span:
     def __init__(self, paths: Iterable[File], *, scheduler: str | None = None) -> None:
         self.collections = _opened([paths] if isinstance(paths, str | os.PathLike) else list(paths))
         self.domain, files = self.collections[0].domain, [one.path for one in self.collections]
+        self.domain.also_reading(files[1:])
         self.names = dict(zip(_names(files), map(str, files), strict=True))
         self._keepers = None if scheduler is None else Keepers(scheduler, list(self.names.values()))
         self._scans: dict[tuple[int, str], Scan] = {}  # by the collection's place, and the corpus

@@ -43,7 +43,7 @@ class MedicalCollection(LesionKeeping, LesionSearch):
             raise CbirError(f"A {domain.name} collection cannot hold a PACS's scans. Use a medical one.")
         own = copy(domain)  # so that the settings given to this object are its alone
         own.remote = self.client = PacsClient()
-        own.modalities = self._modalities = StatedModalities(path)
+        own.modalities = self._modalities = StatedModalities([path])
         super().__init__(path, own)
 
     def index(self, paths: Paths, *, modality: str | None = None, **options: Any) -> IndexReport:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,9 @@ class Medical(Domain):
             return data
         modality = self.modalities.of_path(path) or self.modalities.as_indexed(digest)
         return volumes.stated_to_be(data, modality) if modality else data
+
+    def also_reading(self, collections: Sequence[Path]) -> None:
+        self.modalities.collections += collections
 
     def for_rough_queries(self) -> Domain:
         return _KeyImages(self.modalities)

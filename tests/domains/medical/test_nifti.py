@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from domain_cbir import CbirError, Collection, query_page
+from domain_cbir import CbirError, Collection, Span, query_page
 from domain_cbir.domains.medical.domain import DOMAIN, Medical
 from domain_cbir.domains.medical.nifti.names import VolumeName
 from domain_cbir.domains.medical.nifti.volumes import Volume
@@ -130,6 +130,8 @@ def test_what_the_user_says_of_the_modality_holds_from_then_on(scans, tmp_path):
     assert (item.id, item.meta["modality"], list(views)) == (1, "MR", ["MR"])
     with pytest.raises(CbirError, match="Choose CT or MR"):
         later.index(path, modality="PET")
+    span = Span([Collection.create(tmp_path / "first.db", "medical").path, scans.path])
+    assert [list(views) for _, views in span.previews(item.origins[:1])] == [["MR"]]
 
 
 @pytest.mark.parametrize(

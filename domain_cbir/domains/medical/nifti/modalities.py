@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from domain_cbir.errors import CbirError
 from domain_cbir.sources import is_under_any
@@ -12,9 +13,9 @@ MODALITIES = "CT", "MR"
 
 @dataclass
 class StatedModalities:
-    """Holds what was said of paths in this process. What was said at `index` is in the `collection`."""
+    """Holds what was said of paths in this process. What was said at `index` is in the `collections`."""
 
-    collection: Path | None = None
+    collections: list[Path] = field(default_factory=list)
     _by_root: dict[str, str] = field(default_factory=dict)
 
     def state(self, roots: list[str], modality: str) -> str:
@@ -32,9 +33,11 @@ class StatedModalities:
 
     def as_indexed(self, digest: str) -> str | None:
         """Return the modality with which these bytes are stored, so that they are always read alike."""
-        if not (self.collection and self.collection.is_file() and self.collection.stat().st_size):
-            return None
-        # Not `database.opened`: this runs in workers, and within the transactions of other connections.
-        with connected(self.collection) as db:
-            sql = "SELECT json_extract(meta, '$.modality') FROM contents WHERE digest = ?"
-            return next((modality for (modality,) in db.execute(sql, [digest])), None)
+        sql = "SELECT json_extract(meta, '$.modality') FROM contents WHERE digest = ?"
+        for path in self.collections:
+            if path.is_file() and path.stat().st_size:
+                # Not `database.opened`: this runs in workers, and within other connections' transactions.
+                with connected(path) as db:
+                    if row := db.execute(sql, [digest]).fetchone():
+                        return cast(str | None, row[0])
+        return None
