@@ -73,6 +73,8 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock, self._holders = threading.Lock(), 0
         self._limiter: Any = None
+        if hasattr(os, "register_at_fork"):  # the thread that holds the lock does not survive `fork`
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

@@ -1,3 +1,5 @@
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,6 +73,17 @@ def test_blas_has_one_thread_until_the_last_holder_leaves():
             first.__exit__(None, None, None)
             assert numpy_threads() == {1}
         assert numpy_threads() == {2}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows cannot fork")
+def test_a_fork_does_not_wait_for_a_thread_that_it_lacks():
+    with one_blas_thread._lock:
+        if not (child := os.fork()):
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            with one_blas_thread():
+                os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_a_collection_works_with_one_blas_thread_and_gives_the_others_back(tmp_path):
