@@ -677,7 +677,9 @@ class Collection(Notebook):
         database.create(self.path, self.domain.name, str(profile))
         domain_at(self.path, self.domain.name)  # another process may have made it first
 
-    def _parse(self, features: Features, block_size: int | None, replacing: Profile | None = None) -> Profile:
+    def _parse(
+        self, features: Features, block_size: int | None = None, replacing: Profile | None = None
+    ) -> Profile:
         default = self.domain.default_features
         return Profile.parse(features, default=default, block_size=block_size, replacing=replacing)
 
