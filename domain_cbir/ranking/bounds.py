@@ -68,6 +68,8 @@ class Bounds:
         return is_long and can_be and self._count >= FEWEST_TO_SKETCH
 
     def _bounder(self, term: Term, measure: Measure) -> _Bounder:
+        if not measure.weights.any():  # a grid that was fitted to it would serve no other profile
+            return lambda out, frame: None
         matrix, title = self._vectors[term.key], f"{term.key} {term.parts}"
         if self._is_sketched(term, measure):
             # The grid is fitted again each time that the frames have become four times as many.
