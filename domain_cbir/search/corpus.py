@@ -331,6 +331,9 @@ class ItemCorpus(Corpus):
     def items_of(self, ids: Iterable[int]) -> dict[int, int]:
         return {item: item for item in self.store.items.groups_of(ids)}
 
+    def groups_of(self, ids: Iterable[int]) -> dict[int, str]:
+        return {item: group or lone_group(item) for item, group in self.store.items.groups_of(ids).items()}
+
     def in_items(self, items: Iterable[int]) -> list[int]:
         return list(items)
 
