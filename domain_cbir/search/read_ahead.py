@@ -8,23 +8,29 @@ command reads for itself, so a crash of the helper costs only time.
 import gc
 import multiprocessing
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from itertools import islice
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import cv2
 
 from domain_cbir.decoders import decoding_in_this_process
 from domain_cbir.domain import Domain
+from domain_cbir.errors import CbirError
 from domain_cbir.indexing.reader import Draft, Reader
 from domain_cbir.indexing.survey import sources_under
 from domain_cbir.results import Skipped
 from domain_cbir.sources import Skips, Source, remote_of, resolve_roots
 from domain_cbir.store import database
+from domain_cbir.store.connection import connected
+from domain_cbir.threads import one_blas_thread
 
 _PIPE_BYTES = 1 << 20  # the most that Linux grants. It holds the drafts of some 300 slices
 _Key = tuple[object, ...]
@@ -84,42 +90,63 @@ def reading_ahead(path: Path, domain: Domain, paths: list[str]) -> Iterator[None
     It is for a new process, in which no library has started a thread and no collection is open. It does
     nothing except on Linux, since other systems cannot fork, or not safely.
     """
-    if sys.platform != "linux":
+    if sys.platform != "linux" or threading.active_count() > 1:
         yield
         return
     import fcntl
 
     ours, theirs = multiprocessing.Pipe(duplex=False)
-    helper = multiprocessing.get_context("fork").Process(
-        target=_help, args=(path, domain, paths, ours, theirs)
-    )
+    helper = multiprocessing.get_context("fork").Process(target=_help, args=(path, domain, paths, theirs))
     with suppress(OSError):
         fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     gc.freeze()  # or a collection of garbage would write to, and so copy, every page that the two share
-    with theirs, suppress(OSError):  # without a helper, the pipe is simply at its end
-        helper.start()
-    before = _current.set(Drafts(domain, ours))
+    with ours, ExitStack() as ending:
+        # Without a helper, the pipe is simply at its end.
+        with theirs, _ctrl_c_put_off(), suppress(OSError):
+            helper.start()
+            ending.callback(_end, helper, path)
+        ending.callback(_current.reset, _current.set(Drafts(domain, ours)))
+        yield
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """Python drops one that comes during a fork. A mask would not do, as a thread of BLAS may take it."""
+    came: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: came.append(number))
     try:
         yield
     finally:
-        _current.reset(before)
-        ours.close()
-        if helper.pid:
-            helper.kill()
-            helper.join()
+        signal.signal(signal.SIGINT, before)
+        if came:
+            signal.raise_signal(signal.SIGINT)
 
 
-def _help(path: Path, domain: Domain, paths: list[str], other_end: Connection, pipe: Connection) -> None:
-    other_end.close()  # so that it ends at its next word if the command is killed
+def _end(helper: BaseProcess, path: Path) -> None:
+    helper.kill()
+    helper.join()
+    if os.path.exists(f"{path}-wal"):  # it may have had the collection open; the last to close that tidies up
+        with suppress(CbirError), connected(path):
+            pass
+
+
+def _help(path: Path, domain: Domain, paths: list[str], pipe: Connection) -> None:
     with open(os.devnull, "wb") as nowhere:  # the command meets any error again, and explains it
         os.dup2(nowhere.fileno(), 1)
         os.dup2(nowhere.fileno(), 2)
+    threading.Thread(target=_end_with_the_command, daemon=True).start()
     cv2.setNumThreads(1)
-    reader, sources = _work(path, domain, paths)
-    with decoding_in_this_process():
+    with one_blas_thread(), decoding_in_this_process():  # or sums might round otherwise than the command's
+        reader, sources = _work(path, domain, paths)
         for source in reversed(sources):
             pipe.send(_key_of(reader, source))
             pipe.send(reader.draft(source))
+
+
+def _end_with_the_command() -> None:
+    if command := multiprocessing.parent_process():
+        command.join()
+        os._exit(1)
 
 
 def _work(path: Path, domain: Domain, paths: list[str]) -> tuple[Reader, list[Source]]:
