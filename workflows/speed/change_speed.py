@@ -40,7 +40,7 @@ def first_query_rows(collection: Collection, volumes: list[archive.Volume]) -> l
                 raise RuntimeError(f"{file} changed no item.")
             return file
 
-        rows = []
+        rows = list[Row]()
         for series, (name, query) in enumerate(queries.items(), _FIRST_NUMBER):
             item = collection.search(overwrite(series))[0].query.id or 0
             changes = (

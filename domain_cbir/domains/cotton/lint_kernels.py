@@ -113,7 +113,7 @@ def count_darker(levels: np.ndarray, surroundings: np.ndarray, twentieths: int) 
         in_row = np.uint16(0)  # narrow numbers fit more to a vector register
         for x in range(levels.shape[1]):
             in_row = np.uint16(in_row + (np.int16(20 * levels[y, x]) < np.int16(kept * surroundings[y, x])))
-        count += in_row
+        count += int(in_row)
     return count
 
 
