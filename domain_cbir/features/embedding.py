@@ -87,7 +87,7 @@ class Model:
         self._plain_digest = digest_of(value for name, value in self._hashes.items() if name != PROCESSOR)
         self.quick_digest = None
         if digest_of(self._hashes.values()) == _HAS_A_QUICK_FORM:
-            self.quick_digest = digest_of([*self._hashes.values(), b"8 bits, and fewer black patches"])
+            self.quick_digest = digest_of([*self._hashes.values(), b"8 bits"])
 
     def encoder(self, digest: str, held: Collection[str] = ()) -> Encoder:
         """Return the encoder that made the vectors with this digest, or else the one for new vectors.
@@ -125,7 +125,7 @@ class Model:
 
     @cached_property
     def _quick(self) -> Encoder:
-        """Approximates the plain encoder, in about a third of its time on a CPU."""
+        """Approximates the plain encoder, in less of a CPU's time."""
         network = self.quick_network()
         return Encoder(network.prepare, network.pooled_states, self.quick_digest or "", network.batch)
 

@@ -1,4 +1,4 @@
-"""The default model's quick form for a CPU: products in 8 bits, and one patch for several that are black.
+"""The default model's quick form for a CPU, in which nearly all products are of 8 bits.
 
 It runs on ONNX Runtime, from a graph that is built here of the model's own weights. Each picture goes through
 alone and on one thread, so its vector depends on nothing else, and no core waits for another.
@@ -24,8 +24,6 @@ from domain_cbir.features.adapters import Preprocessing, pooled
 from domain_cbir.threads import shared_out
 
 _LAYERS, _HEADS, _WIDTH, _PATCH, _EPSILON = 12, 6, 384, 14, 1e-6  # of DINOv2-small
-_BLACK = 12  # the highest level in a patch that counts as black
-_SQUARE = 3  # patches a side, within which one black patch stands for all
 _PICTURES_A_THREAD = 8
 _STEPS_A_PICTURE = 1 << 30  # so many that even one picture repays waking a thread
 _OWN_OPERATORS = "com.microsoft"  # those of ONNX Runtime, beyond the standard
@@ -50,44 +48,21 @@ class QuickNetwork:
 
     def pooled_states(self, pictures: np.ndarray) -> np.ndarray:
         """Pool the last hidden states of each prepared picture."""
-        return _each(lambda one: pooled(self._states(one, stand_ins(one))[None])[0], pictures)
+        return _each(lambda one: pooled(self._states(one)[None])[0], pictures)
 
     def patches(self, pictures: np.ndarray) -> np.ndarray:
-        """Return the last hidden state of each patch, black or not, as (pictures, rows, columns, width)."""
-        states = _each(lambda one: self._states(one, np.arange(self._grid**2))[1:], pictures)
+        """Return the last hidden state of each patch, as (pictures, rows, columns, width)."""
+        states = _each(lambda one: self._states(one)[1:], pictures)
         return states.reshape(len(pictures), self._grid, self._grid, _WIDTH)
 
-    def _states(self, picture: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        """The states of the class token and of every patch, as if each patch were a copy of its source."""
-        tokens, spread, counts = np.unique(np.r_[0, 1 + sources], return_inverse=True, return_counts=True)
+    def _states(self, picture: np.ndarray) -> np.ndarray:
+        """The states of the class token and of every patch."""
         squares = self._preprocessing.scaled(picture[None]).reshape(3, self._grid, _PATCH, self._grid, _PATCH)
-        inputs = {
-            "patches": squares.transpose(1, 3, 0, 2, 4).reshape(self._grid**2, -1)[tokens[1:] - 1],
-            "tokens": tokens.astype(np.int64),
-            "log_counts": np.log(counts, dtype=np.float32),
-        }
+        patches = squares.transpose(1, 3, 0, 2, 4).reshape(self._grid**2, -1)
         try:
-            return self._session.run(None, inputs)[0][spread]
+            return self._session.run(None, {"patches": patches})[0]
         except Exception as error:  # its errors, as for lack of memory, have no base class of their own
             raise RuntimeError(str(error)) from error
-
-
-def stand_ins(picture: np.ndarray) -> np.ndarray:
-    """Number, for each patch of a square picture in turn, the patch that the network runs in its place.
-
-    That is the patch itself, unless it is black, as the air around a patient is. The black patches of one
-    square differ only by their places, so the one nearest their middle stands for them all.
-    """
-    grid = len(picture) // _PATCH
-    levels = picture.reshape(grid, _PATCH, -1).max(axis=1).reshape(grid * grid, -1).max(axis=1)
-    sources, black = np.arange(grid * grid), np.flatnonzero(levels <= _BLACK)
-    places = np.column_stack(np.divmod(black, grid))
-    squares = (places + 1) // _SQUARE @ (grid, 1)  # shifted, so that they lie alike about the middle of 16
-    together = squares[:, None] == squares
-    remoteness = (together * np.square(places[:, None] - places).sum(axis=2)).sum(axis=1)
-    if len(black):
-        sources[black] = black[np.where(together, remoteness, np.inf).argmin(axis=1)]
-    return sources
 
 
 def in_8_bits(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +90,7 @@ class _Transformer:
         self._constants: list[Any] = []
 
     def graph(self, layers: int, grid: int) -> bytes:
-        """Serialise the graph, whose inputs are those of `QuickNetwork._states`."""
+        """Serialise the graph, whose input is the pixels of each patch of one picture."""
         states = self._tokens(grid)
         for layer in range(layers):
             # The first layer's values are so uneven that it alone would double the error.
@@ -123,12 +98,8 @@ class _Transformer:
             states = self._add("Add", states, self._attention(states, name, is_rounded))
             states = self._add("Add", states, self._perceptron(states, name, is_rounded))
         states, value = self._normalised(states, "layernorm"), helper.make_tensor_value_info
-        inputs = [
-            value("patches", TensorProto.FLOAT, ["patches", 3 * _PATCH**2]),
-            value("tokens", TensorProto.INT64, ["tokens"]),
-            value("log_counts", TensorProto.FLOAT, ["tokens"]),
-        ]
-        outputs = [value(states, TensorProto.FLOAT, ["tokens", _WIDTH])]
+        inputs = [value("patches", TensorProto.FLOAT, [grid**2, 3 * _PATCH**2])]
+        outputs = [value(states, TensorProto.FLOAT, [1 + grid**2, _WIDTH])]
         graph = helper.make_graph(self._nodes, "dinov2", inputs, outputs, self._constants)
         operators = [helper.make_opsetid("", 18), helper.make_opsetid(_OWN_OPERATORS, 1)]
         return helper.make_model(graph, opset_imports=operators, ir_version=8).SerializeToString()
@@ -140,8 +111,7 @@ class _Transformer:
         (codes,) = self._weights["embeddings.position_embeddings"]
         planes = codes[1:].T.reshape(_WIDTH, math.isqrt(len(codes) - 1), -1)
         fitted = [cv2.resize(one, (grid, grid), interpolation=cv2.INTER_CUBIC).ravel() for one in planes]
-        places = self._add("Gather", np.vstack([codes[:1], np.transpose(fitted)]), "tokens")
-        return self._add("Add", tokens, places)
+        return self._add("Add", tokens, np.vstack([codes[:1], np.transpose(fitted)]))
 
     def _attention(self, states: str, layer: str, is_rounded: bool) -> str:
         parts = [self._linear(f"{layer}.attention.attention.{part}") for part in ("query", "key", "value")]
@@ -153,9 +123,8 @@ class _Transformer:
         queries, keys, values = self._add_with_results(3, "Split", heads, num_outputs=3)
         scale = (_WIDTH / _HEADS) ** -0.5
         scores = self._add("FusedMatMul", queries, keys, transB=1, alpha=scale, domain=_OWN_OPERATORS)
-        # A token that stands for several draws as much attention as they would together.
-        shares = self._add("Softmax", self._add("Add", scores, "log_counts"))
-        mixed = self._add("Transpose", self._add("MatMul", shares, values), perm=[1, 0, 2])
+        mixed = self._add("MatMul", self._add("Softmax", scores), values)
+        mixed = self._add("Transpose", mixed, perm=[1, 0, 2])
         weights, bias = self._linear(f"{layer}.attention.output.dense", f"{layer}.layer_scale1")
         return self._product(self._reshaped(mixed, -1, _WIDTH), weights, bias, is_rounded)
 

@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections import defaultdict
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -28,7 +27,7 @@ from domain_cbir.sources import LocalFile
 from tests.builders import counts, slices, write_album, write_photo, write_scan
 
 DINO = "facebook/dinov2-small"
-FULL, QUICK = "25d6758d37475b3b", "167fa87d7a7b06c0"  # the digests of its two forms, which collections hold
+FULL, QUICK = "25d6758d37475b3b", "51dd48a47379c02e"  # the digests of its two forms, which collections hold
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALL = {"size": {"height": 32, "width": 32}, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
 
@@ -100,37 +99,10 @@ def test_the_full_form_gives_what_transformers_does(dino, extract, photo):
     assert_allclose(vector, from_tokens(plain_call(dino, photo, 224, Image.BICUBIC, *IMAGENET)), atol=1e-5)
 
 
-@pytest.mark.parametrize("margin", [0, 56])
-def test_the_quick_form_is_near_transformers_on_copies_of_the_stand_ins(dino, photo, margin):
-    from domain_cbir.features.quick_network import stand_ins
-
-    inner = np.asarray(Image.fromarray(photo).resize([224 - 2 * margin] * 2)).clip(20)
-    picture = np.pad(inner, [(margin, margin), (margin, margin), (0, 0)])
-    order = np.r_[0, 1 + stand_ins(picture)]
-    assert len(set(order)) == (97 if margin else 257)  # 64 patches, the class token, and 32 squares
-    with dino.embeddings.register_forward_hook(lambda _, __, tokens: tokens[:, order]):
-        expected = from_tokens(plain_call(dino, picture, 224, Image.BICUBIC, *IMAGENET))
+def test_the_quick_form_is_near_transformers(dino, extract, photo):
+    expected = from_tokens(plain_call(dino, photo, 224, Image.BICUBIC, *IMAGENET))
     # Rounding moves a vector by about 0.1. Those of unlike pictures lie 1.4 apart.
-    assert np.linalg.norm(embedding.load(DINO, QUICK, 768)([picture])[0] - expected) < 0.14
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 2**32), st.floats(0, 1))
-def test_a_black_patch_stands_only_for_the_black_ones_of_its_square(seed, share):
-    from domain_cbir.features.quick_network import stand_ins
-
-    random = np.random.default_rng(seed)
-    picture, squares = random.integers(13, size=(224, 224, 3), dtype=np.uint8), defaultdict(list)
-    for row, column in np.ndindex(16, 16):
-        if random.random() < share:
-            squares[(row + 1) // 3, (column + 1) // 3].append((row, column))
-        else:  # one faint speck is enough to keep it
-            picture[14 * row + random.integers(14), 14 * column + random.integers(14), seed % 3] = 13
-    expected = np.arange(256).reshape(16, 16)
-    for places in map(np.array, squares.values()):
-        row, column = places[np.square(len(places) * places - places.sum(axis=0)).sum(axis=1).argmin()]
-        expected[tuple(places.T)] = 16 * row + column
-    assert_array_equal(stand_ins(picture), expected.ravel())
+    assert np.linalg.norm(extract(f"embedding:digest={QUICK}:size=768", photo) - expected) < 0.14
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

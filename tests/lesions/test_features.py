@@ -198,7 +198,7 @@ def transformers():
     return transformers
 
 
-@pytest.mark.parametrize(("digest", "error"), [("25d6758d37475b3b", 1e-4), ("167fa87d7a7b06c0", 0.1)])
+@pytest.mark.parametrize(("digest", "error"), [("25d6758d37475b3b", 1e-4), ("51dd48a47379c02e", 0.1)])
 def test_the_embedding_pools_the_middle_layer_of_the_default_model(transformers, digest, error):
     import torch
 
