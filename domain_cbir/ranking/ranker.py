@@ -21,7 +21,7 @@ LONGEST_EXACT = 16  # frames of a query that is never shortlisted
 # For each round of a shortlist: the query's frames, each item's, and the items kept, as a base and for a hit.
 ROUNDS = (8, 12, 400, 8), (16, None, 50, 2)
 _FEWEST_TO_BOUND, _SEARCHES_WITHOUT_BOUNDS = 256, 2
-_LIKELY_FOR_A_HIT = 4  # items compared first, to learn how near the hits are
+_LIKELY_FOR_A_HIT = 8  # items compared first, to learn how near the hits are
 FAR = np.finfo(np.float32).max
 _SLACK = 1e-5  # far more than rounding can lift a bound above its distance
 _BYTES_AT_ONCE, _FRAMES_AT_ONCE = 32 << 20, 1024
@@ -239,20 +239,33 @@ class Ranker:
             of_items = reduce(np.add, others, of_items) / np.float32(count)
         bounds = of_items if among is None else of_items[among]
 
-        def within(limit: float) -> tuple[np.ndarray, np.ndarray]:
+        def within(limit: float, beyond: float) -> tuple[np.ndarray, np.ndarray]:
+            """Compare what is bounded by `limit`. A distance that is `beyond` may be given as `FAR`."""
             places = np.flatnonzero(bounds <= limit)
             items = places if among is None else among[places]
             if count > 1:
                 return items, self.item_distances(query, items)
             if self._one_frame_each:
-                return items, self.frame_distances(query, items)[:, 0]
+                return items, self._distances_up_to(beyond, query, items)
             rows, runs = item_rows(self.starts, items)
             distances, close = np.full((len(rows), 1), FAR), of_rows[rows] <= limit
-            distances[close] = self.frame_distances(query, rows[close])
+            distances[close, 0] = self._distances_up_to(beyond, query, rows[close])
             return items, kernels.mean_of_best(distances, runs)
 
-        likely = within(bounds[smallest(bounds, _LIKELY_FOR_A_HIT * k)[-1]])[1]
-        return within(with_slack(_kth_smallest(likely, k)))
+        likely = within(bounds[smallest(bounds, _LIKELY_FOR_A_HIT * k)[-1]], math.inf)[1]
+        limit = with_slack(_kth_smallest(likely, k))
+        return within(limit, limit)
+
+    def _distances_up_to(self, limit: float, frame: Vectors, rows: np.ndarray) -> np.ndarray:
+        """A row whose first features already pass the limit is `FAR`, and its others are not read."""
+        distances, places = np.full(len(rows), FAR), np.arange(len(rows))
+        sums = np.zeros((len(rows), 1), np.float32)
+        for term, measure in self._weighted:
+            measure.add_to(sums, self.vectors[term.key], rows[places], frame[term.key])
+            near = sums[:, 0] <= limit
+            places, sums = places[near], sums[near]
+        distances[places] = sums[:, 0]
+        return distances
 
     def _least_of_each(self, of_rows: np.ndarray) -> np.ndarray:
         return of_rows if self._one_frame_each else np.minimum.reduceat(of_rows, self.starts[:-1])
