@@ -1,6 +1,6 @@
 """What the API returns. `as_json` gives each in the form that `--json` prints."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import StrEnum
 from functools import cache
@@ -89,7 +89,7 @@ class Item:
     label: str | None
     group: str | None
     meta: dict[str, str]
-    origins: list[Origin] = field(repr=False, compare=False, metadata={"json": False})
+    origins: Sequence[Origin] = field(repr=False, compare=False, metadata={"json": False})
     calibration: int | None = field(default=None, kw_only=True)
     labels: list[str] = field(default_factory=list, kw_only=True)
     kept: dict[str, str] = field(default_factory=dict, kw_only=True)

@@ -33,7 +33,7 @@ class Kinship:
         self._unread: dict[Origin, str] = {}
         self._unknown: dict[tuple[int, str], str] = {}  # why, by a part's place and an ID as it hashes that
         self._leaders: dict[int, int] = {}
-        self._origins: dict[int, list[Origin]] = {}
+        self._origins: dict[int, Sequence[Origin]] = {}
 
     @cached_property
     def names_are_hashed(self) -> bool:
@@ -184,7 +184,7 @@ class Kinship:
                     return found
         return found
 
-    def _origins_of(self, part: Part, items: Sequence[int]) -> list[list[Origin]]:
+    def _origins_of(self, part: Part, items: Sequence[int]) -> list[Sequence[Origin]]:
         if new := [item for item in items if part.outer(item) not in self._origins]:
             self._origins |= {part.outer(one.id or 0): one.origins for one in part.corpus.items(new)}
         return [self._origins[part.outer(item)] for item in items]

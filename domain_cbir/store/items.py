@@ -22,8 +22,8 @@ from domain_cbir.store.records import (
     Content,
     ItemEvidence,
     Placement,
+    StoredOrigins,
     evidence_from,
-    origins_of,
     source_of,
     stored_evidence,
 )
@@ -92,12 +92,11 @@ class Items:
             if not (frames := self._db.conn.execute(_FRAMES_OF_AN_ITEM, [item_id]).fetchall()):
                 continue
             calibration = frames[0][-1]
-            origins = origins_of(frames, self._calibrations.or_none(calibration))
-            paths = list(dict.fromkeys(origin.path for origin in origins))
+            origins = StoredOrigins(frames, self._calibrations.or_none(calibration))
             (own, unchecked, kept), labels = map(json.loads, metas), list(self.labels_in(label))
             facts = (
                 item_id,
-                paths,
+                origins.paths(),
                 len(origins),
                 next(iter(labels), None),
                 group,

@@ -3,9 +3,11 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import starmap
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -184,15 +186,37 @@ def origin_of(source: Source, number: int, digest: str, calibration: Calibration
     return Origin(source.path, source.file, source.member, number, digest, calibration)
 
 
-def origins_of(frames: Iterable[Sequence[Any]], calibration: Calibration | None) -> list[Origin]:
-    """Return the origins of frames, from rows that begin with `file`, `member`, `number` and `digest`."""
-    origins, named, path, file = [], None, "", ""
-    for stored, member, number, digest, *_ in frames:
-        if (stored, member) != named:
-            named, file = (stored, member), os.fsdecode(stored)
-            path = file if member is None else source_at(file, member).path
-        origins.append(Origin(path, file, member, number, digest, calibration))
-    return origins
+class StoredOrigins(Sequence[Origin]):
+    """The origins of an item's frames. Each is made when it is asked for, since a hit shows few of them.
+
+    Its `rows` begin with `file`, `member`, `number` and `digest`.
+    """
+
+    def __init__(self, rows: Sequence[Sequence[Any]], calibration: Calibration | None) -> None:
+        self._rows, self._calibration = rows, calibration
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[one] for one in range(len(self))[at]]
+        file, member, number, digest, *_ = self._rows[at]
+        return Origin(_path_of(file, member), os.fsdecode(file), member, number, digest, self._calibration)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    def paths(self) -> list[str]:
+        """List the path of each file once, in the order of the frames."""
+        return list(starmap(_path_of, dict.fromkeys(map(itemgetter(0, 1), self._rows))))
+
+
+def _path_of(file: str | bytes, member: str | None) -> str:
+    return os.fsdecode(file) if member is None else source_of(file, member).path
 
 
 def stored_name(name: str) -> str | bytes:
