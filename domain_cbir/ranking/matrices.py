@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
+
+# The matrices of one scan nearly always lie in the same order, which is 8 MB for a million rows.
+_orders = WeakValueDictionary[tuple[bytes, bytes], np.ndarray]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +88,10 @@ def rearranged(stored: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> n
     """View the runs of rows that begin at `firsts`, one after another. Index the view by rows alone."""
     if np.array_equal(firsts, np.cumsum(lengths) - lengths):
         return stored[: lengths.sum()]
-    return cast(np.ndarray, _Rearranged(stored, runs_of(firsts, lengths)))
+    runs = firsts.astype(np.intp).tobytes(), lengths.astype(np.intp).tobytes()
+    if (order := _orders.get(runs)) is None:
+        order = _orders[runs] = frozen(runs_of(firsts, lengths))
+    return cast(np.ndarray, _Rearranged(stored, order))
 
 
 def as_stored(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +121,9 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 def runs_of(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Join runs of whole numbers. Firsts of 5 and 2, with lengths 2 and 3, give 5, 6, 2, 3, 4."""
-    return np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    numbers = np.arange(lengths.sum())
+    numbers += np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    return numbers
 
 
 def item_rows(

@@ -10,8 +10,6 @@ import numpy as np
 
 from domain_cbir.errors import CbirError
 from domain_cbir.features.profile import Profile
-from domain_cbir.optimizers.catalogue import settings_for
-from domain_cbir.optimizers.driver import optimize
 from domain_cbir.ranking.measure import evenly_spaced
 from domain_cbir.ranking.parts import by_value_alone, or_equal, parts_by_frame, whole
 from domain_cbir.ranking.ranker import Ranker, Vectors, thinned
@@ -158,6 +156,9 @@ def _optimized_weights(
             precision, recall = finds / top, finds / relevant
             return 0.7 * precision + 0.3 * recall
         return 2 * finds / (top + relevant)  # F1
+
+    from domain_cbir.optimizers.catalogue import settings_for  # here, since few queries need them
+    from domain_cbir.optimizers.driver import optimize
 
     settings, perfect = settings_for(optimizer, "published"), 1.0 if top == relevant else None
     return optimize(

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from domain_cbir.domains.medical.lesions.annotations.naming import Naming
 from domain_cbir.domains.medical.privacy import keyed_hash
 from domain_cbir.evidence import Evidence
 
@@ -69,7 +68,7 @@ class VolumeName:
     def says_lesion(self) -> bool:
         """Whether a mask of this name marks lesions, and not an organ."""
         words = _words(_BIDS_SUBJECT.sub("", self.stem))
-        return Naming(" ".join(word for word in words if not _MASK.fullmatch(word))).is_lesion()
+        return _names_a_lesion(" ".join(word for word in words if not _MASK.fullmatch(word)))
 
     def evidence(self, secret: bytes, *, is_mask: bool) -> Evidence:
         """Return the evidence of its `patient`, which no DICOM file can share."""
@@ -89,9 +88,15 @@ class VolumeName:
         if numbered := [at for at, word in enumerate(words) if re.search(r"\d", word)]:
             words = words[: numbered[-1] + 1]
         elif is_mask:
-            words = [word for word in words if Naming(word).is_lesion()]
+            words = list(filter(_names_a_lesion, words))
         return (*folders, " ".join(words)) if words else tuple(folders)
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text)
+
+
+def _names_a_lesion(name: str) -> bool:
+    from domain_cbir.domains.medical.lesions.annotations.naming import Naming  # slow to load
+
+    return Naming(name).is_lesion()
