@@ -72,7 +72,7 @@ def _rows(
         if not (path := work / f"series-{series}.db").exists():
             shutil.copy(small.path, path)
         large = archive.grown_to(series, path, volumes)
-        yield search_speed.slice_row(large, volumes, work, search_speed.QUERIES)
+        yield from search_speed.slice_rows(large, volumes, work, search_speed.QUERIES)
         yield search_speed.series_row(large, volumes, work, search_speed.QUERIES)
         yield from growth.process_rows(large, volumes, work)
         yield from change_speed.first_query_rows(large, volumes)

@@ -46,7 +46,9 @@ def test_faiss_ranks_an_archive_as_the_exhaustive_search_does(real_data, tmp_pat
         ranker.nearest(one)[0].tolist() for one in queries
     ]
     assert "recall@10 1.000" in search_speed.series_row(collection, volumes, tmp_path, 2)[4]
-    assert "recall@10 1.000" in search_speed.slice_row(collection, volumes, tmp_path, 2)[4]
+    ranked, searched = search_speed.slice_rows(collection, volumes, tmp_path, 2)
+    assert "recall@10 1.000" in ranked[4]
+    assert "recall@10 1.000" in searched[4]
     monkeypatch.setattr(search_speed, "QUERIES", 4)
     monkeypatch.setattr(search_speed, "_MOST_SERIES", 4)
     assert search_speed.weighted_row(volumes, tmp_path, 20_000)[4].endswith("same top 10 in 4 of 4")

@@ -26,16 +26,19 @@ _Cost = tuple[float, float]  # seconds, and peak megabytes
 
 
 def process_rows(collection: Collection, volumes: list[archive.Volume], work: Path) -> list[Row]:
-    """The query is a new series, as a 512x512 file for each slice."""
+    """The query is a new series, as a 512x512 file for each slice, or else one of those files."""
     query = archive.write_series(
         _full_size(archive.perturbed(volumes, 10**6)), 10**6, work / "query", one_file=False
     )
-    ours = sys.executable, "-m", "domain_cbir"
-    commands = (*ours, "query", collection.path, query), (*ours, "--help"), (sys.executable, "-c", _IMPORTS)
-    rounds = [[_process_cost(command) for command in commands] for _ in range(1 + _ROUNDS)]
-    querying, helping, peer = np.median(rounds[1:], axis=0).tolist()
-    work_done = f"a whole `query` process, {collection.info().frames:,} slices"
-    return [_row(work_done, f"`{_IMPORTS}`", querying, peer), _row("`--help`", "the same", helping, peer)]
+    ours, frames = (sys.executable, "-m", "domain_cbir"), collection.info().frames
+    commands = {
+        f"a whole `query` process, {name} against {frames:,}": (*ours, "query", collection.path, path)
+        for name, path in (("one slice", query / "50.dcm"), (f"{archive.SLICES} slices", query))
+    } | {"`--help`": (*ours, "--help")}
+    every = *commands.values(), (sys.executable, "-c", _IMPORTS)
+    rounds = [[_process_cost(command) for command in every] for _ in range(1 + _ROUNDS)]
+    *costs, peer = np.median(rounds[1:], axis=0).tolist()
+    return [_row(name, f"`{_IMPORTS}`", cost, peer) for name, cost in zip(commands, costs, strict=True)]
 
 
 def adding_row(large: Collection, small: Collection, volumes: list[archive.Volume], count: int = 100) -> Row:

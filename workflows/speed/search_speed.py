@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from domain_cbir import Collection, Measure, Picture, Profile, Ranker
+from domain_cbir import Collection, Measure, Picture, Profile, Ranker, Reading
 from workflows.inputs import archive, perturbed
 from workflows.measuring.memory import with_peak_megabytes
 from workflows.measuring.timing import seconds_of
@@ -53,25 +53,29 @@ def weighted_row(volumes: list[archive.Volume], work: Path, count: int) -> Row:
     return _row(f"weighted query, {count:,} vectors of 68 values", "FAISS flat L2", ours, theirs)
 
 
-def slice_row(collection: Collection, volumes: list[archive.Volume], work: Path, queries: int) -> Row:
-    """Ours is a whole `search` with a slice that `read` gave. FAISS gets its vectors, and finds slices."""
-    files = [
-        archive.write_series(archive.perturbed(volumes, n, 1), n, work / "one-slice")
-        for n in range(10**6, 10**6 + queries)
-    ]
+def slice_rows(collection: Collection, volumes: list[archive.Volume], work: Path, queries: int) -> list[Row]:
+    """FAISS gets vectors and gives numbers, as our `Ranker` does. A whole `search` also loads its hits."""
+    numbers = range(10**6, 10**6 + queries)
+    files = [archive.write_series(archive.perturbed(volumes, n, 1), n, work / "one-slice") for n in numbers]
     asked = Collection.at(work / "one-slice.db", "medical")
     asked.index(files)
     ids, ranker = asked.ranker()
     vectors = [
         ranker.frames_of(ids.index(item.id or 0)) for item in sorted(asked.items(), key=lambda one: one.paths)
     ]
-    ours = with_peak_megabytes(_our_slice, collection.path, files)
+    readings = [collection.read(file)[0] for file in files]
     theirs = with_peak_megabytes(_faiss_slice, collection.path, vectors)
-    recall = np.mean(
-        [np.isin(whole, found).mean() for found, whole in zip(ours[0][1], theirs[0][1], strict=True)]
-    )
-    work_done = f"one slice against {collection.info().frames:,}, a whole `search`"
-    return _row(work_done, "FAISS flat L1", ours, theirs, f"recall@{K} {recall:.3f} over {queries} queries")
+    rows = []
+    for name, side, given in (
+        ("`Ranker.nearest`", _our_slice, vectors),
+        ("a whole `search`", _our_search, readings),
+    ):
+        ours = with_peak_megabytes(side, collection.path, given)
+        pairs = zip(ours[0][1], theirs[0][1], strict=True)
+        note = f"recall@{K} {np.mean([np.isin(whole, found).mean() for found, whole in pairs]):.3f}"
+        work_done = f"one slice against {collection.info().frames:,}, by {name}"
+        rows.append(_row(work_done, "FAISS flat L1", ours, theirs, f"{note} over {queries} queries"))
+    return rows
 
 
 def export_row(data: Path, work: Path, photos: int) -> Row:
@@ -188,9 +192,13 @@ def _faiss_scan(profile: Profile, path: Path, queries: np.ndarray) -> tuple[floa
     return _timed(lambda query: index.search(query[None], K)[1][0], queries * scales)
 
 
-def _our_slice(path: Path, files: list[Path]) -> tuple[float, list[list[int]]]:
+def _our_slice(path: Path, queries: Sequence[Mapping[str, np.ndarray]]) -> tuple[float, list[list[int]]]:
+    ids, ranker = Collection.open(path).ranker()
+    return _timed(lambda query: np.array([ids[at] for at in ranker.nearest(query, K)[0]]), queries)
+
+
+def _our_search(path: Path, readings: Sequence[Reading]) -> tuple[float, list[list[int]]]:
     collection = Collection.open(path)
-    readings = [collection.read(file)[0] for file in files]
     return _timed(lambda one: np.array([hit.id for hit in collection.search(one, K)[0].hits]), readings)
 
 
