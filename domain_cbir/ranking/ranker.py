@@ -22,6 +22,7 @@ LONGEST_EXACT = 16  # frames of a query that is never shortlisted
 ROUNDS = (8, 12, 400, 8), (16, None, 50, 2)
 _FEWEST_TO_BOUND, _SEARCHES_WITHOUT_BOUNDS = 256, 2
 _LIKELY_FOR_A_HIT = 8  # items compared first, to learn how near the hits are
+_SAMPLED_BOUNDS, _LOWEST_ONE_IN = 8192, 100
 FAR = np.finfo(np.float32).max
 _SLACK = 1e-5  # far more than rounding can lift a bound above its distance
 _BYTES_AT_ONCE, _FRAMES_AT_ONCE = 32 << 20, 1024
@@ -238,10 +239,15 @@ class Ranker:
             others = (self._least_of_each(self._bounds.of_frames(query, frame)) for frame in range(1, count))
             of_items = reduce(np.add, others, of_items) / np.float32(count)
         bounds = of_items if among is None else of_items[among]
+        # One pass takes about the lowest hundredth, which mostly holds all that must be compared.
+        sample = bounds[:: len(bounds) // _SAMPLED_BOUNDS + 1]
+        ceiling = _kth_smallest(sample, len(sample) // _LOWEST_ONE_IN + _LIKELY_FOR_A_HIT * k)
+        lowest = np.flatnonzero(bounds <= ceiling)
+        low = bounds[lowest]
 
         def within(limit: float, beyond: float) -> tuple[np.ndarray, np.ndarray]:
             """Compare what is bounded by `limit`. A distance that is `beyond` may be given as `FAR`."""
-            places = np.flatnonzero(bounds <= limit)
+            places = lowest[low <= limit] if limit <= ceiling else np.flatnonzero(bounds <= limit)
             items = places if among is None else among[places]
             if count > 1:
                 return items, self.item_distances(query, items)
@@ -252,7 +258,7 @@ class Ranker:
             distances[close, 0] = self._distances_up_to(beyond, query, rows[close])
             return items, kernels.mean_of_best(distances, runs)
 
-        likely = within(bounds[smallest(bounds, _LIKELY_FOR_A_HIT * k)[-1]], math.inf)[1]
+        likely = within(_kth_smallest(low, _LIKELY_FOR_A_HIT * k), math.inf)[1]
         limit = with_slack(_kth_smallest(likely, k))
         return within(limit, limit)
 
