@@ -78,8 +78,7 @@ def _rows(
         yield from change_speed.first_query_rows(large, volumes)
         yield growth.adding_row(large, small, volumes)
     if Part.span in parts:
-        whole = archive.grown_to(series // 10, work / f"series-{series // 10}.db", volumes)
-        yield from span_speed.span_rows(whole, volumes, work)
+        yield from span_speed.span_rows(series // 10, volumes, work)
     if Part.lesions in parts:
         yield from lesion_speed.lesion_rows(volumes, work, lesions)
     if Part.filters in parts:

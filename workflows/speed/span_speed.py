@@ -20,11 +20,11 @@ Row = tuple[str, ...]
 _Timed = tuple[float, list[list[tuple[str, float]]]]  # the median seconds; each hit's series and distance
 
 
-def span_rows(whole: Collection, volumes: list[archive.Volume], work: Path) -> Iterator[Row]:
-    """`whole` is an archive that `grown_to` made. Its series are indexed again, into ten collections."""
-    info = whole.info()
-    paths = [_share(info.items, place, volumes, work) for place in range(COLLECTIONS)]
-    size = f"{info.frames:,} slices in {COLLECTIONS} collections"
+def span_rows(series: int, volumes: list[archive.Volume], work: Path) -> Iterator[Row]:
+    """The same series are indexed into one collection, and again into ten."""
+    whole = archive.grown_to(series, work / f"span-{series}.db", volumes)
+    paths = [_share(series, place, volumes, work) for place in range(COLLECTIONS)]
+    size = f"{whole.info().frames:,} slices in {COLLECTIONS} collections"
     with (
         cluster_on_loopback(work, WORKERS) as address,
         Span(paths) as here,
