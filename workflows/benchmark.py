@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from enum import StrEnum
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -45,10 +46,12 @@ def main(
 ) -> None:
     """Making the archive takes half an hour and 5 GB of disk, so keep it with --work."""
     print(f"{os.cpu_count()} cores, FAISS {version('faiss-cpu')}, Numba {version('numba')}\n")
+    chosen = parts or list(Part)
+    if not parts and not find_spec("torch"):
+        chosen.remove(Part.embedding)
+        print("The part `embedding` is left out, because it needs the extra `deep`.\n")
     with working_in(work) as folder:
-        print_table(
-            index_speed.HEADERS, _rows(data, folder, parts or list(Part), photos, series, lesions, items)
-        )
+        print_table(index_speed.HEADERS, _rows(data, folder, chosen, photos, series, lesions, items))
 
 
 def _rows(
