@@ -4,6 +4,8 @@ None is ever stale. A matrix holds rows by the fingerprints of items, and follow
 All else is small, and has the collection's revision in its name.
 """
 
+import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,6 +13,7 @@ from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Protocol, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -110,6 +113,18 @@ class Scan:
         numbers = np.zeros(self.ids.max() + 1, np.int64)
         numbers[self.ids] = np.arange(len(self.ids))
         return numbers
+
+
+class _Building:
+    """An array that one thread builds for all that ask meanwhile, as a server's do after each change."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.array: np.ndarray | None = None
+
+
+# By process too, since the thread that holds a lock does not survive `fork`.
+_buildings = WeakValueDictionary[tuple[int, Path], _Building]()
 
 
 class ScanCache:
@@ -236,12 +251,15 @@ class ScanCache:
             array = np.asarray(np.load(path, "r" if path.stat().st_size > _MOST_BYTES_READ else None))
             array.flags.writeable = False
             return array
-        array = build()
-        with suppress(OSError):  # on a full or read-only disk, memory will do
-            if self._revision in self._store.latest_tokens():
-                drop_outdated_files(self._store)
-                save_array(path, array)
-        return array
+        building = _buildings.setdefault((os.getpid(), path), _Building())
+        with building.lock:
+            if building.array is None:
+                building.array = build()
+                with suppress(OSError):  # on a full or read-only disk, memory will do
+                    if self._revision in self._store.latest_tokens():
+                        drop_outdated_files(self._store)
+                        save_array(path, building.array)
+            return building.array
 
     def _matrix(
         self, name: str, keys: Iterable[str], layout: np.ndarray, rows_of: RowsOf, lease: Lease
