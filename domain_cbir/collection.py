@@ -765,12 +765,12 @@ class Collection(Notebook):
         self, store: Store, features: Features | None, block_size: int | None
     ) -> Profile | None:
         """None if they are those in use. The block size stays unless another is named."""
-        current = store.profiles.default()
+        current, kept = store.profiles.default(), store.profiles.kept()
         features = str(current) if features is None else features
         text = features if isinstance(features, str) else ",".join(features)
-        wanted = self._parse(text, block_size, current)
+        wanted = self._parse(text, block_size, kept)
         if block_size is None and "block_size" not in text.lower() and wanted.block_size:
-            wanted = self._parse(text, current.block_size, current)
+            wanted = self._parse(text, current.block_size, kept)
         return None if wanted == current else wanted
 
     def _read_labels(self, file: File, rules: SheetRules) -> LabelTable:

@@ -92,11 +92,11 @@ class Model:
     def encoder(self, digest: str, held: Collection[str] = ()) -> Encoder:
         """Return the encoder that made the vectors with this digest, or else the one for new vectors.
 
-        The default model stays in the form whose digest a collection has `held`, as neither is out of date.
+        The default model stays in the first form whose digest a collection has `held`. Neither is outdated.
         """
         if self.quick_digest and not digest:
             forms = self.quick_digest, self._plain_digest
-            digest = next((one for one in forms if one in held), None) or forms[not _suits_the_quick_form()]
+            digest = next((one for one in held if one in forms), None) or forms[not _suits_the_quick_form()]
         if digest == self.quick_digest:
             return self._quick
         return self._plain if digest == self._plain_digest else self._own

@@ -155,7 +155,7 @@ def stored_vectors(scan: Scan, example: int) -> Vectors:
 
 def read_apart(store: Store, domain: Domain, roots: list[str], progress: Progress) -> Readings:
     """Decode the items under these paths in worker processes, with every feature that is kept."""
-    every_feature = Profile(tuple(store.profiles.kept_features().values()))
+    every_feature = store.profiles.kept()
     stacks, skipped = _read_stacks(store, domain, every_feature, roots, progress, most_in_this_process=0)
     items = [query.item for query in _queries_of(store, domain, stacks, None, None)]
     return Readings(map(Reading, items, stacks), skipped)

@@ -48,7 +48,7 @@ def _difference(theirs: Profile, ours: Profile) -> str | None:
     further = [their_terms[key] for key in their_terms if key not in our_terms]
     for term in further:
         if term.feature.pretrained and any(one.title == term.title for one in lacking):
-            return f"has {term.title} from another model"
+            return f"has {term.title} from another model, or from another form of it"
     if lacking or further:
         sides = ("has", further), ("lacks", lacking)
         return " and ".join(

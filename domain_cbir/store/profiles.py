@@ -81,6 +81,10 @@ class Profiles:
         """Return the features that every frame has vectors of, by their keys."""
         return self.default().extractors | self.active().profile.extractors
 
+    def kept(self) -> Profile:
+        """Return those features as one profile."""
+        return Profile(tuple(self.kept_features().values()))
+
 
 def definition_of(profile: Profile) -> str:
     return json.dumps(profile.as_data())

@@ -156,7 +156,7 @@ class ScanCache:
         return Scan(self._revision, layout[0], ranker, _settled=settled, lease=lease)
 
     def scan_of_all_features(self) -> Scan:
-        return self.scan(Profile(tuple(self._profiles.kept_features().values())))
+        return self.scan(self._profiles.kept())
 
     def remember(self, name: str, build: Callable[[], np.ndarray]) -> np.ndarray:
         """Build an array, or load it until the items change. `name` must say all else that it depends on."""

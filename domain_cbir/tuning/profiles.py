@@ -29,7 +29,7 @@ def find(corpus: Corpus, name: str | None) -> NamedProfile:
     if saved := corpus.profiles.get(name.strip().lower()):
         return _up_to_date(saved)
     try:
-        profile = Profile.parse(name, default=corpus.settings["features"])
+        profile = Profile.parse(name, default=corpus.settings["features"], replacing=corpus.profiles.kept())
     except CbirError as error:
         if re.search("[:,]", name):
             raise

@@ -139,6 +139,8 @@ def test_a_collection_keeps_its_form_on_a_machine_that_would_choose_the_other(
     assert f"digest={held}" in str(collection.ranker()[1].profile)
     Image.open(paths[0]).save(tmp_path / "copy.bmp")
     assert collection.search(tmp_path / "copy.bmp")[0].hits[0].distance == pytest.approx(0, abs=1e-3)
+    by_its_folder = f"embedding:model={models.files_of(DINO)[0].parent}"
+    assert f"digest={held}" in str(collection.ranker(by_its_folder)[1].profile)
 
     assert collection.index(paths[:2], features=f"lbp,embedding:digest={other}:size=768").decoded == 2
     assert f"digest={other}" in str(collection.ranker()[1].profile)

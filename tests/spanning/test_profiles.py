@@ -45,7 +45,7 @@ def test_what_cannot_span_is_refused_by_name(hospital, cli, tmp_path, other, opt
 def test_another_model_or_weight_is_a_difference():
     model = "embedding:digest={}:size=384"
     ours, theirs = (Profile.parse(model.format(digit * 16)) for digit in "ab")
-    assert _difference(theirs, ours) == "has embedding from another model"
+    assert _difference(theirs, ours) == "has embedding from another model, or from another form of it"
     assert (
         _difference(Profile.parse("lbp:weight=2,glcm"), Profile.parse("lbp,glcm")) == "weighs lbp otherwise"
     )
