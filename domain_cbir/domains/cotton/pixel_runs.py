@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from domain_cbir.compiled import kernel
+from domain_cbir.compiled import kernel, llvm_address
 
 _WORD = 64  # pixels whose changes are found at once
 # Runs are visited in whole chunks, with the excess masked. A loop of any length would mispredict its end.
@@ -239,9 +239,9 @@ def _changes(typing: Any, line: Any, first: Any) -> Any:
     """A bit for each of a word of whole numbers from `first` on, which is set if the next one differs."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = context.make_array(line)(context, builder, values[0]).data
         vector = ir.VectorType(context.get_data_type(line.dtype), _WORD)
-        places = (builder.gep(start, [builder.add(values[1], values[1].type(on))]) for on in (0, 1))
+        indexes = (builder.add(values[1], values[1].type(on)) for on in (0, 1))
+        places = (llvm_address(context, builder, line, values[0], at, vector.element) for at in indexes)
         these, following = (
             builder.load(builder.bitcast(one, vector.as_pointer()), align=1) for one in places
         )
