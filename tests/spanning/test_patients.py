@@ -91,24 +91,23 @@ def test_a_patient_that_only_label_files_know_must_be_named(tmp_path):
     assert folders(span.search(tmp_path / "a", group="ann")) == ["3"]
 
 
-def test_a_bale_is_known_by_its_name_in_every_collection(tmp_path):
-    photos = ("a", "query", "B17"), ("b", "same", "b17"), ("b", "other", "B18")
+def span_of_bales(tmp_path, photos):
     for seed, (name, folder, bale) in enumerate(photos):
         sheet = [(write_photo(tmp_path / name / folder / "1.png", seed), bale)]
         Collection.at(tmp_path / f"{name}.db", "photo").index(
             sheet[0][0], labels=write_labels(tmp_path / "sheet.csv", "path,group", sheet), workers=1
         )
-    assert folders(Span([tmp_path / "a.db", tmp_path / "b.db"]).search(tmp_path / "a")) == ["other"]
+    return Span([tmp_path / "a.db", tmp_path / "b.db"])
+
+
+def test_a_bale_is_known_by_its_name_in_every_collection(tmp_path):
+    photos = ("a", "query", "B17"), ("b", "same", "b17"), ("b", "other", "B18")
+    assert folders(span_of_bales(tmp_path, photos).search(tmp_path / "a")) == ["other"]
 
 
 def test_a_bale_is_one_case_however_each_collection_spells_it(tmp_path):
     photos = ("a", "1", "B17"), ("b", "2", "b17"), ("b", "3", "B18")
-    for seed, (name, folder, bale) in enumerate(photos):
-        sheet = [(write_photo(tmp_path / name / folder / "1.png", seed), bale)]
-        Collection.at(tmp_path / f"{name}.db", "photo").index(
-            sheet[0][0], labels=write_labels(tmp_path / "sheet.csv", "path,group", sheet), workers=1
-        )
-    span = Span([tmp_path / "a.db", tmp_path / "b.db"])
+    span = span_of_bales(tmp_path, photos)
     (result,) = span.search(write_photo(tmp_path / "new.png", 9), cases=True)
     assert sorted((case.group, len(case.others)) for case in result.cases) == [("B17", 1), ("B18", 0)]
 
