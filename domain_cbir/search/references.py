@@ -23,10 +23,8 @@ Row = tuple[int, tuple[str, ...], str | None]  # an item's id, labels and group
 Label = TypeVar("Label", str, int)
 MOST_FRAMES, _MOST_BYTES, _FEWEST_FRAMES = 1200, 32 << 20, 128
 _FRAMES_OF_A_SERIES = 4, 16  # the fewest and the most
-RIDGES: tuple[float, ...] = (
-    0.02,
-    0.3,
-)  # for labels that follow the pictures closely, and for those that are opinions
+# For labels that follow the pictures closely, and for those that are opinions.
+RIDGES: tuple[float, ...] = 0.02, 0.3
 
 
 def voters_among(groups: Iterable[Hashable], distances: Iterable[float], most: int) -> list[int]:

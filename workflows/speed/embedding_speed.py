@@ -15,9 +15,9 @@ from workflows.measuring.timing import seconds_of
 _PEER = "PyTorch and transformers, in float32"
 
 
-def embedding_rows(data: Path, every: int = 1) -> Iterator[tuple[str, ...]]:
+def embedding_rows(data: Path) -> Iterator[tuple[str, ...]]:
     """On the real CT and MR slices of `ct_mr_regions`: once the model is loaded, and with its loading."""
-    files = sorted((data / "ct_mr_regions").rglob("*.dcm"))[::every]
+    files = sorted((data / "ct_mr_regions").rglob("*.dcm"))
     (ours, our_peak), (theirs, their_peak) = (
         with_peak_megabytes(_start_and_run, side, files) for side in (_index, _embed_plainly)
     )
